@@ -1,0 +1,73 @@
+//! The flags that say which configuration to use.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::config::{Document, Problems, Source};
+use crate::service::{Service, Shortcuts};
+
+#[derive(clap::Args)]
+pub struct Configuration {
+    /// A file in the Collector's YAML, or `env:NAME` or `yaml:TEXT`; later ones override earlier
+    #[arg(long, value_name = "URI", conflicts_with_all = ["scrape", "export", "kubernetes"])]
+    config: Vec<String>,
+    /// Override one setting, as in `processors.batch.timeout=2s`
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Scrape this Prometheus page every 15 s
+    #[arg(long, value_name = "URL")]
+    scrape: Vec<String>,
+    /// Send OTLP to http(s)://HOST:PORT or grpc(s)://HOST:PORT [default: the OTEL_EXPORTER_OTLP_*
+    /// variables, or else print]
+    #[arg(long, value_name = "URL")]
+    export: Option<String>,
+    /// Add Kubernetes attributes, from the cluster in KUBECONFIG or the one that Otolith runs in
+    #[arg(long)]
+    kubernetes: bool,
+    /// Take the cluster from the output of `kubectl get pods -A -o yaml` or `-o json`
+    #[arg(long, value_name = "FILE")]
+    k8s_snapshot: Option<String>,
+}
+
+/// The whole report, ready to be printed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidConfiguration(String);
+
+impl Configuration {
+    /// Prints any warnings.
+    pub fn build(&self) -> Result<(Document, Service)> {
+        build(&self.sources().map_err(|error| InvalidConfiguration(format!("error: {error:#}\n")))?)
+    }
+
+    fn sources(&self) -> Result<Vec<Source>> {
+        let mut sources: Vec<_> = self.config.iter().cloned().map(Source::Uri).collect();
+        if sources.is_empty() {
+            let shortcuts = Shortcuts {
+                scrape: &self.scrape,
+                export: self.export.as_deref(),
+                kubernetes: self.kubernetes || self.k8s_snapshot.is_some(),
+                moves_otlp_receiver: self
+                    .set
+                    .iter()
+                    .any(|assignment| assignment.starts_with("receivers.otlp.")),
+            };
+            sources.push(Source::Generated { origin: "the flags", settings: shortcuts.settings()? });
+        }
+        if let Some(snapshot) = &self.k8s_snapshot {
+            let settings = json!({ "service": { "kubernetes": { "snapshot": snapshot } } });
+            sources.push(Source::Generated { origin: "--k8s-snapshot", settings });
+        }
+        sources.extend(self.set.iter().cloned().map(Source::Set));
+        Ok(sources)
+    }
+}
+
+pub fn build(sources: &[Source]) -> Result<(Document, Service)> {
+    let problems = Problems::default();
+    let document = Document::load(sources, &problems);
+    let service = document.as_ref().and_then(|document| Service::build(document, &problems));
+    let built = document.zip(service).ok_or_else(|| InvalidConfiguration(problems.to_string()))?;
+    super::report(problems);
+    Ok(built)
+}

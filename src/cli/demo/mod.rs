@@ -1,0 +1,108 @@
+//! `otolith demo`: an exporter and an instrumented app feed one service, which exports to another.
+//!
+//! Both are built from ordinary configuration and talk over loopback. Each writes what it receives
+//! to a file, and the demo shows the difference between the two files.
+
+mod app;
+
+use std::future::pending;
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use hyper::body::Incoming;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::{configuration, print};
+use crate::config::Source;
+use crate::net::{self, Handler, ListenAddress, Listener, Response};
+use crate::otlp::{Request, RequestBuilder, Signal, text};
+use crate::service::{Running, read_batches};
+
+const PAGE: &str = include_str!("../../../examples/inference-server.prom");
+const SNAPSHOT: &str = include_str!("../../../examples/cluster.yaml");
+const COLLECTOR: &str = include_str!("collector.yaml");
+const BACKEND: &str = include_str!("backend.yaml");
+
+const INTRODUCTION: &str = "\
+Otolith has scraped an exporter and taken OTLP from the OpenTelemetry SDK, found each sender's pod
+in a cluster snapshot, renamed legacy attributes, and exported the result over OTLP/gRPC.
+Below is what the backend received: + was added on the way, and - was removed.
+";
+
+const NEXT_STEPS: &str = "
+With your own data:
+  otolith --scrape http://localhost:9100/metrics --kubernetes --export http://backend:4318
+";
+
+pub async fn run() -> Result<()> {
+    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let [snapshot, before, after] =
+        ["cluster.yaml", "before.jsonl", "after.jsonl"].map(|name| folder.path().join(name));
+    std::fs::write(&snapshot, SNAPSHOT)?;
+
+    let exporter =
+        Listener::bind(&ListenAddress { host: "127.0.0.1".to_owned(), port: 0 }, "the demo's exporter")?;
+    let job = json!({ "job_name": "inference", "scrape_interval": "1h", "static_configs": [{ "targets": [exporter.address] }] });
+    tokio::spawn(exporter.serve(SamplePage, CancellationToken::new()));
+
+    let (backend, backend_address) = start(BACKEND, json!({ "exporters::file::path": after })).await?;
+    let settings = json!({
+        "receivers::prometheus::config::scrape_configs": [job],
+        "exporters::file::path": before,
+        "exporters::otlp_grpc::endpoint": backend_address,
+        "service::kubernetes::snapshot": snapshot,
+    });
+    let (collector, collector_address) = start(COLLECTOR, settings).await?;
+
+    // The scrape is the first thing that the collector writes.
+    let scraped = async {
+        while before.metadata().is_ok_and(|file| file.len() == 0) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), scraped).await.context("the exporter was not scraped")?;
+    app::serve_one_request(collector_address).await?;
+    collector.stop(pending()).await?;
+    backend.stop(pending()).await?;
+
+    print(INTRODUCTION)?;
+    for signal in Signal::ALL {
+        let (sent, received) = (read(&before, signal)?, read(&after, signal)?);
+        ensure!(
+            sent.records() > 0 && sent.records() == received.records(),
+            "the {signal} did not all arrive"
+        );
+        let heading = format!("{signal}: {} sent, {} received", sent.records(), received.records());
+        print(format!("\n== {heading} ==\n{}", text::diff(&sent, &received)))?;
+    }
+    print(NEXT_STEPS)
+}
+
+/// Starts a service, and returns the address of its OTLP/gRPC receiver too.
+async fn start(yaml: &str, settings: Value) -> Result<(Running, SocketAddr)> {
+    let sources = [Source::Uri(format!("yaml:{yaml}")), Source::Generated { origin: "the demo", settings }];
+    let running = configuration::build(&sources)?.1.start().await?;
+    let address =
+        running.host.address("receivers.otlp.protocols.grpc.endpoint").context("no OTLP receiver")?;
+    Ok((running, address))
+}
+
+fn read(path: &Path, signal: Signal) -> Result<Request> {
+    let mut all = RequestBuilder::new(signal);
+    read_batches(path, None)?
+        .iter()
+        .filter(|batch| batch.signal() == signal)
+        .for_each(|batch| all.append(batch));
+    Ok(all.finish())
+}
+
+struct SamplePage;
+
+impl Handler for SamplePage {
+    async fn handle(&self, _: http::Request<Incoming>, _: IpAddr) -> Response {
+        net::respond(http::StatusCode::OK, "text/plain; version=0.0.4", PAGE)
+    }
+}

@@ -1,0 +1,94 @@
+//! The command line.
+
+mod configuration;
+mod demo;
+mod preview;
+mod run;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use self::configuration::{Configuration, InvalidConfiguration};
+use crate::{net, service};
+
+/// A telemetry collector for Kubernetes and GPU clusters.
+///
+/// With no arguments it takes OTLP on localhost, renames legacy attributes and prints the result.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true)]
+#[command(after_help = "Exit codes: 0 fine, 1 invalid configuration, 2 could not do the job.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    configuration: Configuration,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check a configuration and report every problem, without opening anything
+    Validate(Configuration),
+    /// Print the configuration as it would run: merged, expanded, and with secrets masked
+    PrintConfig(Configuration),
+    /// List the receivers, processors, exporters and extensions
+    Components,
+    /// Put files of OTLP, or a metrics page, through the processors and print the result
+    Preview(preview::Preview),
+    /// Run built-in samples through a real pipeline, and show them before and after
+    Demo,
+}
+
+pub fn main() -> ExitCode {
+    let Arguments { command, configuration } = Arguments::parse();
+    // `kube` takes the process's default.
+    _ = net::crypto_provider().install_default();
+    let outcome = match command {
+        None => block_on(run::run(&configuration)),
+        Some(Command::Validate(configuration)) => {
+            configuration.build().and_then(|_| print("the configuration is valid\n"))
+        }
+        Some(Command::PrintConfig(configuration)) => {
+            configuration.build().and_then(|(document, _)| print(document.to_yaml()?))
+        }
+        Some(Command::Components) => {
+            serde_saphyr::to_string(&service::catalog()).map_err(Into::into).and_then(print)
+        }
+        Some(Command::Preview(preview)) => block_on(preview.run()),
+        Some(Command::Demo) => block_on(demo::run()),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<InvalidConfiguration>() => {
+            report(error);
+            ExitCode::from(1)
+        }
+        Err(error) => {
+            report(format_args!("error: {}\n", format!("{error:#}").trim().replace(char::is_control, " ")));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn block_on(job: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(job);
+    // A write to a stalled pipe, or a slow DNS look-up, must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
+fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    match io::stdout().write_all(text.as_ref()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Writes to standard error, where a failure has nowhere else to be reported.
+fn report(text: impl std::fmt::Display) {
+    _ = write!(io::stderr(), "{text}");
+}

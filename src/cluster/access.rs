@@ -1,0 +1,63 @@
+//! How an API server is found, and how Otolith proves itself to it.
+
+use anyhow::{Context, Result, anyhow};
+use kube::Config;
+use kube::config::KubeConfigOptions;
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+pub struct Access {
+    /// If unset: a kubeconfig if there is one, or else the pod's service account.
+    pub auth_type: Option<AuthType>,
+    /// The kubeconfig's context, if not its current one.
+    pub context: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum AuthType {
+    ServiceAccount,
+    KubeConfig,
+    /// The in-cluster address, with no credentials and no check of its certificate.
+    None,
+}
+
+pub(super) struct Connection {
+    pub client: kube::Client,
+    pub server: String,
+}
+
+impl Access {
+    pub(super) async fn connect(&self) -> Result<Connection> {
+        let config = self.config().await.map_err(|error| {
+            anyhow!("cannot find a Kubernetes cluster: {error}; run in a pod, set KUBECONFIG, or use --k8s-snapshot")
+        })?;
+        let server = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
+        let client =
+            config.try_into().map_err(|error| anyhow!("cannot make a client for {server}: {error}"))?;
+        Ok(Connection { client, server })
+    }
+
+    async fn config(&self) -> Result<Config> {
+        Ok(match (self.auth_type, &self.context) {
+            (None, None) => Config::infer().await?,
+            (Some(AuthType::KubeConfig), _) | (None, Some(_)) => {
+                Config::from_kubeconfig(&KubeConfigOptions {
+                    context: self.context.clone(),
+                    ..Default::default()
+                })
+                .await?
+            }
+            (Some(AuthType::ServiceAccount), _) => Config::incluster()?,
+            (Some(AuthType::None), _) => {
+                let variable = |name| std::env::var(name).with_context(|| format!("{name} is not set"));
+                let (host, port) =
+                    (variable("KUBERNETES_SERVICE_HOST")?, variable("KUBERNETES_SERVICE_PORT")?);
+                let host = if host.contains(':') { format!("[{host}]") } else { host };
+                let mut config = Config::new(format!("https://{host}:{port}").parse()?);
+                config.accept_invalid_certs = true;
+                config
+            }
+        })
+    }
+}

@@ -1,0 +1,114 @@
+//! Loads, merges and expands the sources of one configuration.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+
+use super::expand::{self, MAX_TEXT_BYTES};
+use super::node::{Location, Node, Value};
+use super::problems::{Problems, Severity};
+use super::{Section, yaml};
+use crate::files;
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// The value of `--config`: a path, `file:PATH`, `env:NAME` or `yaml:TEXT`.
+    Uri(String),
+    /// The value of `--set`: `a.b.c=VALUE`.
+    Set(String),
+    /// Settings that Otolith made itself. They are taken literally, `$` included.
+    Generated { origin: &'static str, settings: serde_json::Value },
+}
+
+#[derive(Debug)]
+pub struct Document {
+    root: Node,
+}
+
+impl Document {
+    /// `None` if a source cannot be read, since the rest would then be judged wrongly.
+    pub fn load(sources: &[Source], problems: &Problems) -> Option<Self> {
+        let loaded: Vec<_> = sources.iter().map(|source| source.load(problems)).collect();
+        let mut nodes = loaded.into_iter().collect::<Option<Vec<_>>>()?.into_iter();
+        let mut root = nodes.next()?;
+        nodes.for_each(|later| root.merge(later));
+        expand::expand(&mut root, problems);
+        Some(Self { root })
+    }
+
+    pub fn root<'a>(&'a self, problems: &'a Problems) -> Section<'a> {
+        Section::root(&self.root, problems)
+    }
+
+    /// Secrets and unused components are known only to the readers, so call this after a build.
+    pub fn to_yaml(&self) -> anyhow::Result<String> {
+        Ok(serde_saphyr::to_string(&self.root)?)
+    }
+}
+
+impl Source {
+    fn load(&self, problems: &Problems) -> Option<Node> {
+        let fail = |location: &Location, message: &str, help: &str| {
+            problems.add(Severity::Error, location, "", message, help);
+        };
+        let (origin, text) = self.fetch();
+        let text = text.map_err(|message| fail(&Location::of(&origin.source), &message, "")).ok()?;
+        let node =
+            yaml::parse(&text, &origin).map_err(|error| fail(&error.location, &error.message, "")).ok()?;
+        match node.value {
+            Value::Map(_) => Some(node),
+            Value::Null => Some(Node::new(Value::Map(IndexMap::new()), origin)),
+            _ => {
+                fail(
+                    &node.location,
+                    "expected a map",
+                    "a configuration has `receivers`, `exporters` and `service`",
+                );
+                None
+            }
+        }
+    }
+
+    fn fetch(&self) -> (Location, Result<String, String>) {
+        let with_lines = |source: &str| Location { position: Some((1, 1)), ..Location::of(source) };
+        let file = |path: &str| {
+            (
+                with_lines(path),
+                files::read_text(Path::new(path), MAX_TEXT_BYTES).map_err(|error| error.to_string()),
+            )
+        };
+        match self {
+            Self::Uri(uri) => match uri.split_once(':') {
+                Some(("file", path)) => file(path),
+                Some(("env", name)) => {
+                    (with_lines(uri), std::env::var(name).map_err(|error| error.to_string()))
+                }
+                Some(("yaml", text)) => (Location::of("--config yaml:"), Ok(text.to_owned())),
+                Some((scheme @ ("http" | "https"), _)) => {
+                    let message =
+                        format!("`{scheme}:` is not supported; use a path, `file:`, `env:` or `yaml:`");
+                    (Location::of("--config"), Err(message))
+                }
+                _ => file(uri),
+            },
+            Self::Set(assignment) => {
+                let yaml = assignment.split_once('=').map(|(key, value)| {
+                    format!("{}: {}", serde_json::Value::from(key.trim().replace('.', "::")), value.trim())
+                });
+                (Location::of("--set"), yaml.ok_or_else(|| "expected KEY=VALUE".to_owned()))
+            }
+            Self::Generated { origin, settings } => (Location::of(origin), Ok(escaped(settings).to_string())),
+        }
+    }
+}
+
+/// Doubles each `$` where it would be expanded: in values, and not in keys.
+fn escaped(settings: &serde_json::Value) -> serde_json::Value {
+    use serde_json::Value::{Array, Object, String};
+    match settings {
+        String(text) => String(text.replace('$', "$$")),
+        Array(items) => items.iter().map(escaped).collect(),
+        Object(entries) => entries.iter().map(|(key, value)| (key.clone(), escaped(value))).collect(),
+        other => other.clone(),
+    }
+}

@@ -1,0 +1,18 @@
+//! Configuration as a tree that remembers where each value was written.
+//!
+//! Sources are parsed, merged and expanded into one [`Document`]. Components read their part of it
+//! through a [`Section`], and whatever is wrong goes to one list of [`Problems`].
+
+mod deserialize;
+mod document;
+mod expand;
+mod node;
+mod problems;
+mod section;
+mod values;
+mod yaml;
+
+pub use document::{Document, Source};
+pub use problems::{Problems, suggest};
+pub use section::Section;
+pub use values::{Duration, Parsed, Secret};

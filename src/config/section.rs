@@ -1,0 +1,199 @@
+//! A place in the configuration: read settings from it, and report problems at it.
+//!
+//! Several types may each read their own keys from one section. A key that none of them asked for
+//! is reported by [`Section::report_unknown_keys`], so no setting is ever ignored in silence.
+
+use serde::de::DeserializeOwned;
+
+use super::node::{Location, Node, Reading, Value};
+use super::problems::{Problems, Severity, suggest};
+
+/// Reading starts again after each problem, so their number bounds the work.
+const MAX_PROBLEMS_PER_READ: usize = 200;
+
+#[derive(Clone, Debug)]
+pub struct Section<'a> {
+    /// `None` where nothing is written.
+    pub(super) node: Option<&'a Node>,
+    /// The node's own place, or that of its nearest ancestor.
+    location: &'a Location,
+    path: String,
+    problems: &'a Problems,
+    severity: Severity,
+}
+
+impl<'a> Section<'a> {
+    pub(super) fn root(node: &'a Node, problems: &'a Problems) -> Self {
+        Self {
+            node: Some(node),
+            location: &node.location,
+            path: String::new(),
+            problems,
+            severity: Severity::Error,
+        }
+    }
+
+    /// Reads the keys that `T` knows. A bad value is reported and then treated as absent, so the
+    /// caller can go on to find more problems; `None` if `T` cannot do without it.
+    pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
+        for _ in 0..MAX_PROBLEMS_PER_READ {
+            if self.has_failed() {
+                break;
+            }
+            match T::deserialize(self) {
+                Ok(value) => return Some(value),
+                Err(error) if error.is_reported() => {}
+                Err(error) => {
+                    error.report(self);
+                    break;
+                }
+            }
+        }
+        None
+    }
+
+    pub fn child(&self, key: &'static str) -> Self {
+        self.ask_for(&[key]);
+        self.entry(key)
+    }
+
+    /// A block that is off when absent or `enabled: false`, and on when present, even if empty.
+    pub fn block(&self, key: &'static str) -> Option<Self> {
+        let block = self.child(key);
+        block.node?;
+        if block.child("enabled").read::<Option<bool>>().flatten() == Some(false) {
+            block.mark_unused();
+            return None;
+        }
+        Some(block)
+    }
+
+    /// The entry `key` of a map whose keys are the user's own.
+    pub fn entry(&self, key: &str) -> Self {
+        let node = self.node.and_then(|node| match &node.value {
+            Value::Map(entries) => entries.get(key),
+            _ => None,
+        });
+        self.at(node, child_path(&self.path, key))
+    }
+
+    /// The entries of a map whose keys are the user's own.
+    pub fn entries(&self) -> Vec<(&'a str, Self)> {
+        match self.value() {
+            Value::Map(entries) => entries.keys().map(|key| (key.as_str(), self.entry(key))).collect(),
+            _ => self.expect_nothing("a map"),
+        }
+    }
+
+    /// The items of a list, without those that could not be read: they match what `read` gave.
+    pub fn items(&self) -> Vec<Self> {
+        let Value::List(items) = self.value() else { return self.expect_nothing("a list") };
+        let items = items.iter().enumerate().filter(|(_, item)| !item.has_failed());
+        items.map(|(index, item)| self.at(Some(item), item_path(&self.path, index))).collect()
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.node.is_some_and(|node| !node.is_null())
+    }
+
+    pub fn error(&self, message: impl AsRef<str>, help: impl AsRef<str>) {
+        // A second problem with a value that could not be read would be an echo of the first.
+        if !self.has_failed() {
+            self.problems.add(self.severity, self.location, &self.path, message.as_ref(), help.as_ref());
+        }
+    }
+
+    pub fn warning(&self, message: impl AsRef<str>, help: impl AsRef<str>) {
+        self.problems.add(Severity::Warning, self.location, &self.path, message.as_ref(), help.as_ref());
+    }
+
+    /// The same section, for settings that will not run: errors in it are only warnings.
+    pub fn leniently(&self) -> Self {
+        Self { severity: Severity::Warning, ..self.clone() }
+    }
+
+    /// Leaves the section out of the printed configuration, and of the search for unknown keys.
+    pub fn mark_unused(&self) {
+        self.mark(Reading::Unused);
+    }
+
+    /// Call once all readers are done.
+    pub fn report_unknown_keys(&self) {
+        let Some(node) = self.node.filter(|node| node.reading.get() != Reading::Unused) else { return };
+        match &node.value {
+            Value::List(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    self.at(Some(item), item_path(&self.path, index)).report_unknown_keys();
+                }
+            }
+            Value::Map(_) => {
+                for (key, entry) in self.entries() {
+                    match &*node.asked_for.borrow() {
+                        Some(known) if !known.contains(&key) => {
+                            entry.error("Otolith has no such key here", suggest(key, known.iter().copied()));
+                        }
+                        _ => entry.report_unknown_keys(),
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Declares that this is a map of settings, among them `keys`.
+    pub fn ask_for(&self, keys: &[&'static str]) {
+        match (self.node, self.value()) {
+            (Some(node), Value::Map(_)) => {
+                let mut asked_for = node.asked_for.borrow_mut();
+                let known = asked_for.get_or_insert_default();
+                let new: Vec<_> = keys.iter().filter(|key| !known.contains(key)).collect();
+                known.extend(new);
+            }
+            _ => _ = self.expect_nothing::<()>("a map of settings"),
+        }
+    }
+
+    pub(super) fn value(&self) -> &'a Value {
+        self.node.filter(|node| !node.is_null()).map_or(&Value::Null, |node| &node.value)
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.node.is_some_and(Node::has_failed)
+    }
+
+    pub(super) fn mark(&self, reading: Reading) {
+        if let Some(node) = self.node {
+            node.reading.set(reading);
+        }
+    }
+
+    /// For a value that is not the `wanted` kind of collection, which is fine only if it is null.
+    fn expect_nothing<T>(&self, wanted: &str) -> Vec<T> {
+        if self.is_set() {
+            self.error(format!("expected {wanted}"), self.shape_help(wanted));
+            self.mark(Reading::Failed);
+        }
+        Vec::new()
+    }
+
+    fn shape_help(&self, wanted: &str) -> &'static str {
+        match (wanted, self.value()) {
+            ("a list", Value::Scalar { .. }) => "put it in brackets: `[a, b]`",
+            ("a list", _) => "begin each item with `- `",
+            _ => "write `key: value` lines, indented under this key",
+        }
+    }
+
+    fn at(&self, node: Option<&'a Node>, path: String) -> Self {
+        let location = node.map_or(self.location, |node| &node.location);
+        Self { node, location, path, problems: self.problems, severity: self.severity }
+    }
+}
+
+pub(super) fn child_path(parent: &str, key: &str) -> String {
+    if parent.is_empty() { key.to_owned() } else { format!("{parent}.{key}") }
+}
+
+pub(super) fn item_path(parent: &str, index: usize) -> String {
+    format!("{parent}[{index}]")
+}

@@ -1,0 +1,16 @@
+//! Components that send data on. Queues, batching and retries are in [`crate::pipeline::delivery`].
+
+mod debug;
+mod file;
+mod otlp;
+mod output;
+
+use crate::pipeline::Factory;
+use crate::pipeline::delivery::ExporterPlan;
+
+pub const ALL: &[Factory<ExporterPlan>] = &[
+    Factory { names: &["debug"], summary: "Prints telemetry as text", build: debug::build },
+    Factory { names: &["file"], summary: "Writes OTLP to a file", build: file::build },
+    Factory { names: &["otlp_grpc", "otlp"], summary: "Sends OTLP over gRPC", build: otlp::grpc::build },
+    Factory { names: &["otlp_http", "otlphttp"], summary: "Sends OTLP over HTTP", build: otlp::http::build },
+];

@@ -1,0 +1,136 @@
+//! OTLP/HTTP.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{HeaderValue, header};
+use prost::Message;
+use serde::Deserialize;
+
+use super::{ClientConfig, MAX_RESPONSE_BYTES, http_failure, post, protobuf_receipt};
+use crate::config::{Duration, Section};
+use crate::net::{self, BodyReader, HttpClient, HttpUrl};
+use crate::otlp::{Encoding, PerSignal, Request, Signal};
+use crate::pipeline::Context;
+use crate::pipeline::delivery::{Exporter, ExporterPlan, Failure, Receipt, Settings};
+
+struct OtlpHttp {
+    client: HttpClient,
+    urls: PerSignal<Option<HttpUrl>>,
+    encoding: Encoding,
+    config: ClientConfig,
+}
+
+pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
+    let settings = Settings::remote(&cx.config, Duration::secs(30));
+    let encoding: Encoding = cx.config.child("encoding").read().flatten().unwrap_or_default();
+    let mut config = ClientConfig::read(&cx.config);
+    config.reserve_header(
+        &cx.config,
+        header::CONTENT_TYPE,
+        Some(HeaderValue::from_static(encoding.media_type())),
+    );
+    config.reserve_header(&cx.config, header::CONTENT_ENCODING, config.compressor.compression.header());
+    config.reserve_header(&cx.config, header::CONTENT_LENGTH, None);
+
+    let urls = PerSignal::new(|signal| read_url(&cx.config, signal));
+    let signals: Vec<_> = Signal::ALL.into_iter().filter(|&signal| urls[signal].is_some()).collect();
+    if signals.is_empty() {
+        cx.config.child("endpoint").error("there is nowhere to send to", "add `endpoint: http://host:4318`");
+        return None;
+    }
+    let uses_tls = signals.iter().filter_map(|&signal| urls[signal].as_ref()).any(HttpUrl::is_https);
+    if uses_tls && config.tls.insecure {
+        let help = "to trust any certificate, write `insecure_skip_verify: true`";
+        cx.config.child("tls").child("insecure").warning("this has no effect on an `https://` URL", help);
+    } else if !uses_tls && config.tls.is_customised() {
+        cx.config
+            .child("tls")
+            .warning("this has no effect on an `http://` URL", "begin the endpoint with `https://`");
+    }
+    let open = move || {
+        Ok(OtlpHttp {
+            client: net::http_client(config.tls.connector(uses_tls, false)?),
+            urls,
+            encoding,
+            config,
+        })
+    };
+    Some(ExporterPlan::new(settings, open).only_for(signals))
+}
+
+fn read_url(config: &Section<'_>, signal: Signal) -> Option<HttpUrl> {
+    let own = config.child(match signal {
+        Signal::Traces => "traces_endpoint",
+        Signal::Metrics => "metrics_endpoint",
+        Signal::Logs => "logs_endpoint",
+    });
+    let at_base = config.child("endpoint");
+    let base: Option<HttpUrl> = at_base.read().flatten();
+    own.read().flatten().or_else(|| {
+        let mut url = base?.url().clone();
+        let path = url.path().trim_end_matches('/').to_owned();
+        if path.ends_with(signal.http_path()) {
+            let help = format!("remove that ending, or write the URL as `{signal}_endpoint`");
+            at_base.warning(
+                format!("`{}` is appended to this, which ends with it already", signal.http_path()),
+                help,
+            );
+        }
+        url.set_path(&(path + signal.http_path()));
+        url.try_into().map_err(|error: String| at_base.error(error, "")).ok()
+    })
+}
+
+#[async_trait]
+impl Exporter for OtlpHttp {
+    fn encode(&self, request: &Request) -> Vec<Bytes> {
+        self.config.compressor.compress(request.encode(self.encoding))
+    }
+
+    async fn send(&self, signal: Signal, payload: Vec<Bytes>) -> Result<Receipt, Failure> {
+        let url = self.urls[signal].as_ref().expect("no pipeline is built for a signal without a URL");
+        let response = self.client.request(post(url.uri(), &self.config.headers, payload)).await;
+        let (head, body) = response.map_err(|error| Failure::retryable(net::explain(&error)))?.into_parts();
+        // The status alone decides what happens to the data; the body only adds to it.
+        let body = BodyReader::new(body).content(&head.headers, MAX_RESPONSE_BYTES).await.unwrap_or_default();
+        let encoding = Encoding::of_media_type(&net::media_type(&head.headers));
+        if head.status.is_success() {
+            return Ok(match encoding {
+                Some(Encoding::Protobuf) => protobuf_receipt(&body),
+                Some(Encoding::Json) => json_receipt(&body).unwrap_or_default(),
+                None => Receipt::default(),
+            });
+        }
+        let message = match encoding {
+            Some(Encoding::Protobuf) => tonic_types::Status::decode(&body[..]).unwrap_or_default().message,
+            _ => String::from_utf8_lossy(&body).into_owned(),
+        };
+        Err(http_failure(&head, message.trim()))
+    }
+
+    fn destination(&self, signal: Signal) -> String {
+        self.urls[signal].as_ref().map(HttpUrl::to_string).unwrap_or_default()
+    }
+}
+
+fn json_receipt(body: &[u8]) -> Option<Receipt> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Response {
+        partial_success: Partial,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Partial {
+        /// A number, or one in a string.
+        #[serde(alias = "rejectedDataPoints", alias = "rejectedLogRecords")]
+        rejected_spans: serde_json::Value,
+        error_message: String,
+    }
+    let Partial { rejected_spans, error_message } =
+        serde_json::from_slice::<Response>(body).ok()?.partial_success;
+    Some(Receipt {
+        rejected: rejected_spans.to_string().trim_matches('"').parse().unwrap_or(0),
+        message: error_message,
+    })
+}

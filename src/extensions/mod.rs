@@ -1,0 +1,11 @@
+//! Components that stand beside the pipelines.
+
+mod health_check;
+
+use crate::pipeline::{Extension, Factory};
+
+pub const ALL: &[Factory<Box<dyn Extension>>] = &[Factory {
+    names: &["health_check"],
+    summary: "Answers liveness and readiness probes",
+    build: health_check::build,
+}];

@@ -1,0 +1,38 @@
+//! Otolith is a program, not a library: nothing here is a stable interface.
+//!
+//! Each group of modules below imports only from the groups after it. `docs/architecture.md` has
+//! the reasons for this shape.
+
+mod cli;
+
+mod service;
+
+mod exporters;
+mod extensions;
+mod processors;
+mod receivers;
+
+mod pipeline;
+
+mod cluster;
+mod prometheus;
+mod semconv;
+
+mod config;
+mod net;
+mod otlp;
+
+mod files;
+mod throttle;
+
+/// What the binary, the tests and the benchmarks need. It may change at any time.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cli::main;
+    pub use crate::config::{Document, Problems, Source};
+    pub use crate::net::crypto_provider;
+    pub use crate::otlp::{Batch, Encoding, Origin, RequestBuilder, Signal};
+    pub use crate::prometheus::{Format, Page, SeriesCache, Target};
+    pub use crate::semconv::{Renames, built_in_renames};
+    pub use crate::service::Service;
+}

@@ -1,0 +1,18 @@
+//! HTTP and gRPC plumbing that every server and client shares.
+
+mod body;
+mod client;
+mod compression;
+mod endpoint;
+pub mod grpc;
+mod headers;
+mod server;
+mod tls;
+
+pub use body::{Body, BodyError, BodyReader};
+pub use client::{HttpClient, USER_AGENT, explain, http_client, peer_of};
+pub use compression::{Compression, Compressor};
+pub use endpoint::{HttpUrl, ListenAddress};
+pub use headers::{Headers, media_type};
+pub use server::{Handler, Listener, Response, respond};
+pub use tls::{ClientTls, Connector, crypto_provider};

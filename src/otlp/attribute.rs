@@ -1,0 +1,107 @@
+//! One attribute, kept as its encoded `KeyValue`.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, any_value};
+use prost::Message as _;
+
+use super::schema::Message;
+use super::wire::{self, Put};
+
+pub use any_value::Value as AttributeValue;
+
+const KEY: u32 = Message::KeyValue.number("key");
+const VALUE: u32 = Message::KeyValue.number("value");
+const STRING_VALUE: u32 = Message::AnyValue.number("stringValue");
+
+/// Cloning shares the bytes, so an attribute that is added to many resources is encoded once.
+#[derive(Clone, Debug)]
+pub struct Attribute {
+    encoded: Bytes,
+    key: Range<usize>,
+}
+
+impl Attribute {
+    pub fn new(key: &str, value: AttributeValue) -> Self {
+        let mut encoded = Vec::new();
+        encoded.put_text(KEY, key);
+        encoded.put_delimited(VALUE, &AnyValue { value: Some(value) }.encode_to_vec());
+        Self::from_encoded(encoded.into_boxed_slice().into())
+    }
+
+    pub fn text(key: &str, value: &str) -> Self {
+        Self::new(key, AttributeValue::StringValue(value.to_owned()))
+    }
+
+    /// `encoded` must be a valid `KeyValue`.
+    pub(super) fn from_encoded(encoded: Bytes) -> Self {
+        let key = key_of(&encoded);
+        let start = key.first().and_then(|first| encoded.element_offset(first)).unwrap_or(0);
+        Self { key: start..start + key.len(), encoded }
+    }
+
+    pub fn key(&self) -> &[u8] {
+        &self.encoded[self.key.clone()]
+    }
+
+    /// The value, if it is a string.
+    pub fn as_text(&self) -> Option<&str> {
+        let last = self.value_fields().last()?;
+        (last.number == STRING_VALUE).then(|| str::from_utf8(last.content()).ok())?
+    }
+
+    /// Whether there is no value, or only an empty string.
+    pub fn is_blank(&self) -> bool {
+        self.value_fields().last().is_none_or(|last| last.number == STRING_VALUE && last.content().is_empty())
+    }
+
+    pub fn renamed(&self, key: &str) -> Self {
+        let mut encoded = Vec::with_capacity(self.encoded.len() + key.len());
+        put_renamed(&mut encoded, &self.encoded, key);
+        Self::from_encoded(encoded.into())
+    }
+
+    pub(super) fn encoded(&self) -> &[u8] {
+        &self.encoded
+    }
+
+    fn value_fields(&self) -> impl Iterator<Item = wire::Field<'_>> {
+        wire::fields(&self.encoded)
+            .filter(|field| field.number == VALUE)
+            .flat_map(|value| wire::fields(value.content()))
+            .filter(|field| Message::AnyValue.field(field.number).is_some())
+    }
+}
+
+/// The key of an encoded `KeyValue`. If it has several, the last one counts, as in any decoder.
+#[inline]
+pub(super) fn key_of(key_value: &[u8]) -> &[u8] {
+    // The usual shape: a short key, then one short value that runs to the end.
+    if let [0x0a, key_len @ ..0x80, rest @ ..] = key_value
+        && let Some((key, [0x12, value_len @ ..0x80, value @ ..])) =
+            rest.split_at_checked(usize::from(*key_len))
+        && usize::from(*value_len) == value.len()
+    {
+        return key;
+    }
+    wire::fields(key_value).filter(|field| field.number == KEY).last().map_or(&[], |key| key.content())
+}
+
+/// Appends the content of `key_value` under another key.
+#[inline]
+pub(super) fn put_renamed(out: &mut Vec<u8>, key_value: &[u8], key: &str) {
+    out.put_text(KEY, key);
+    for field in wire::fields(key_value).filter(|field| field.number != KEY) {
+        out.extend_from_slice(field.raw);
+    }
+}
+
+/// Appends a string attribute as field `number` of the message that is being written.
+pub fn put_text_attribute(out: &mut Vec<u8>, number: u32, key: &str, value: &str) {
+    out.put_nested(number, |out| {
+        out.put_text(KEY, key);
+        out.put_header(VALUE, wire::delimited_len(value.len()));
+        out.put_delimited(STRING_VALUE, value.as_bytes());
+    });
+}

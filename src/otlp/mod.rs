@@ -1,0 +1,24 @@
+//! OTLP in its wire form: validated once on entry, then edited and joined without being decoded.
+
+mod attribute;
+mod batch;
+pub mod file;
+pub mod json;
+mod request;
+mod resource;
+mod rewrite;
+pub mod schema;
+mod signal;
+mod split;
+pub mod text;
+mod validate;
+mod view;
+pub mod wire;
+
+pub use attribute::{Attribute, AttributeValue, put_text_attribute};
+pub use batch::{Batch, Group, Origin};
+pub use request::{Encoding, Request, RequestBuilder};
+pub use resource::Resource;
+pub use rewrite::{Edit, KeySlot};
+pub use signal::{PerSignal, Signal};
+pub use validate::Invalid;

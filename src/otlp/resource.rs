@@ -1,0 +1,104 @@
+//! A resource, opened: a list of attributes that can be edited without touching any record.
+
+use bytes::Bytes;
+
+use super::schema::RESOURCE_ATTRIBUTES;
+use super::wire::{self, Put};
+use super::{Attribute, Edit, KeySlot};
+
+#[derive(Clone, Debug, Default)]
+pub struct Resource {
+    attributes: Vec<Attribute>,
+    /// The other fields, known or not, as they came.
+    rest: Vec<u8>,
+}
+
+impl Resource {
+    pub fn get(&self, key: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|attribute| attribute.key() == key.as_bytes())
+    }
+
+    /// The value of `key`, if it is a string and not empty.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.get(key)?.as_text().filter(|text| !text.is_empty())
+    }
+
+    pub fn contains(&self, attribute: &Attribute) -> bool {
+        self.position(attribute).is_some()
+    }
+
+    /// Adds the attribute, or replaces every one that has its key.
+    pub fn upsert(&mut self, attribute: Attribute) {
+        let Some(first) = self.position(&attribute) else { return self.attributes.push(attribute) };
+        self.attributes.retain(|other| other.key() != attribute.key());
+        self.attributes.insert(first, attribute);
+    }
+
+    /// Adds the attribute unless the sender gave its key a value.
+    pub fn fill(&mut self, attribute: &Attribute) {
+        match self.position(attribute) {
+            None => self.attributes.push(attribute.clone()),
+            Some(index) if self.attributes[index].is_blank() => self.attributes[index] = attribute.clone(),
+            Some(_) => {}
+        }
+    }
+
+    pub fn remove(&mut self, is_unwanted: impl Fn(&[u8]) -> bool) {
+        self.attributes.retain(|attribute| !is_unwanted(attribute.key()));
+    }
+
+    /// Renames and removes attributes as `editor` says; see [`super::Batch::edit_record_keys`].
+    pub fn edit_keys<'e>(&mut self, editor: impl FnOnce(&mut [KeySlot<'_, 'e>])) {
+        let mut slots: Vec<_> =
+            self.attributes.iter().map(|attribute| KeySlot::new(attribute.key())).collect();
+        editor(&mut slots);
+        if slots.iter().all(|slot| slot.edit == Edit::Keep) {
+            return;
+        }
+        let edited = self.attributes.iter().zip(&slots).filter_map(|(attribute, slot)| match slot.edit {
+            Edit::Keep => Some(attribute.clone()),
+            Edit::Rename(key) => Some(attribute.renamed(key)),
+            Edit::Remove => None,
+        });
+        self.attributes = edited.collect();
+    }
+
+    /// Adds the fields of a valid encoded `Resource`, which is how protobuf reads a repeated one.
+    pub(super) fn merge(&mut self, encoded: &[u8], request: &Bytes) {
+        for field in wire::fields(encoded) {
+            if field.number == RESOURCE_ATTRIBUTES {
+                self.attributes.push(Attribute::from_encoded(request.slice_ref(field.content())));
+            } else {
+                self.rest.extend_from_slice(field.raw);
+            }
+        }
+    }
+
+    pub(super) fn attribute_count(&self) -> usize {
+        self.attributes.len()
+    }
+
+    pub(super) fn encoded_len(&self) -> usize {
+        let attributes =
+            self.attributes.iter().map(|attribute| wire::delimited_len(attribute.encoded().len()));
+        attributes.sum::<usize>() + self.rest.len()
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        for attribute in &self.attributes {
+            out.put_delimited(RESOURCE_ATTRIBUTES, attribute.encoded());
+        }
+        out.extend_from_slice(&self.rest);
+    }
+
+    fn position(&self, attribute: &Attribute) -> Option<usize> {
+        let key = attribute.key();
+        self.attributes.iter().position(|other| other.key() == key)
+    }
+}
+
+impl FromIterator<Attribute> for Resource {
+    fn from_iter<I: IntoIterator<Item = Attribute>>(attributes: I) -> Self {
+        Self { attributes: Vec::from_iter(attributes), rest: Vec::new() }
+    }
+}

@@ -1,0 +1,145 @@
+//! Edits the attributes of encoded records in one pass.
+//!
+//! Nothing is copied until the first edit. From then on, the run of bytes since the last edit is
+//! copied just before the next, and each enclosing length is patched on the way back out.
+
+use std::ops::Range;
+
+use super::attribute::{key_of, put_renamed};
+use super::schema::{Message, Role};
+use super::wire::{self, Field, Put};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edit<'e> {
+    Keep,
+    Rename(&'e str),
+    Remove,
+}
+
+/// An attribute's key, and what is to become of the attribute.
+#[derive(Debug)]
+pub struct KeySlot<'a, 'e> {
+    pub key: &'a [u8],
+    pub edit: Edit<'e>,
+}
+
+impl<'a> KeySlot<'a, '_> {
+    pub(super) fn new(key: &'a [u8]) -> Self {
+        Self { key, edit: Edit::Keep }
+    }
+}
+
+/// Returns the edited `source`, or `None` if `editor` changed nothing.
+pub(super) fn edit_keys<'e>(
+    message: Message,
+    source: &[u8],
+    editor: &mut impl FnMut(&mut [KeySlot<'_, 'e>]),
+) -> Option<Vec<u8>> {
+    let mut walk =
+        Walk { output: Output { source, consumed: 0, bytes: Vec::new() }, slots: Vec::new(), editor };
+    walk.visit(message, 0..source.len());
+    walk.output.finish()
+}
+
+struct Walk<'a, 'e, E> {
+    output: Output<'a>,
+    /// A stack: the keys of a record stay while those of its events are looked at.
+    slots: Vec<KeySlot<'a, 'e>>,
+    editor: E,
+}
+
+impl<'a, 'e, E: FnMut(&mut [KeySlot<'_, 'e>])> Walk<'a, 'e, E> {
+    fn visit(&mut self, message: Message, content: Range<usize>) {
+        let bytes = &self.output.source[content.clone()];
+        let first_slot = self.slots.len();
+        let has_attributes = message.role() != Role::Container;
+        if !has_attributes || self.ask_editor(message, bytes) {
+            let (mut start, mut slot) = (content.start, first_slot);
+            for field in wire::fields(bytes) {
+                match message.child(field.number) {
+                    Some(Message::KeyValue) if has_attributes => {
+                        self.apply(self.slots[slot].edit, field, start);
+                        slot += 1;
+                    }
+                    Some(child) if child.role() != Role::Other => self.descend(child, field, start),
+                    _ => {}
+                }
+                start += field.raw.len();
+            }
+        }
+        self.slots.truncate(first_slot);
+    }
+
+    /// Pushes the message's keys, with the editor's verdicts. Returns whether there is more to do.
+    fn ask_editor(&mut self, message: Message, bytes: &'a [u8]) -> bool {
+        let first_slot = self.slots.len();
+        let mut has_parts = false;
+        for field in wire::fields(bytes) {
+            match message.child(field.number) {
+                Some(Message::KeyValue) => self.slots.push(KeySlot::new(key_of(field.content()))),
+                Some(child) => has_parts |= child.role() == Role::RecordPart,
+                None => {}
+            }
+        }
+        let slots = &mut self.slots[first_slot..];
+        (self.editor)(slots);
+        has_parts || slots.iter().any(|slot| !matches!(slot.edit, Edit::Keep))
+    }
+
+    #[inline]
+    fn apply(&mut self, edit: Edit<'_>, attribute: Field<'_>, start: usize) {
+        let whole = start..start + attribute.raw.len();
+        match edit {
+            Edit::Keep => {}
+            Edit::Remove => _ = self.output.replace(whole),
+            Edit::Rename(key) => {
+                let out = self.output.replace(whole);
+                out.put_nested(attribute.number, |out| put_renamed(out, attribute.content(), key));
+            }
+        }
+    }
+
+    fn descend(&mut self, child: Message, field: Field<'_>, start: usize) {
+        let end = start + field.raw.len();
+        let content = end - field.content().len()..end;
+        let tag_len = field.raw.iter().take_while(|&&byte| byte >= 0x80).count() + 1;
+        let prefix = self.output.position(start + tag_len)..self.output.position(content.start);
+        self.visit(child, content);
+        if self.output.consumed > start {
+            let length = self.output.position(end) - prefix.end;
+            self.output.bytes.patch_length(prefix, length);
+        }
+    }
+}
+
+/// The edited message so far: `bytes` stands for `source[..consumed]`.
+struct Output<'a> {
+    source: &'a [u8],
+    consumed: usize,
+    bytes: Vec<u8>,
+}
+
+impl Output<'_> {
+    /// Where a source offset that lies past all edits will land.
+    fn position(&self, offset: usize) -> usize {
+        self.bytes.len() + offset - self.consumed
+    }
+
+    /// Leaves `range` out, and returns the buffer for whatever takes its place.
+    fn replace(&mut self, range: Range<usize>) -> &mut Vec<u8> {
+        if self.consumed == 0 {
+            // New keys tend to be longer than old ones.
+            self.bytes.reserve_exact(self.source.len() + self.source.len() / 8);
+        }
+        self.bytes.extend_from_slice(&self.source[self.consumed..range.start]);
+        self.consumed = range.end;
+        &mut self.bytes
+    }
+
+    fn finish(mut self) -> Option<Vec<u8>> {
+        (self.consumed > 0).then(|| {
+            self.bytes.extend_from_slice(&self.source[self.consumed..]);
+            self.bytes
+        })
+    }
+}

@@ -1,0 +1,42 @@
+//! Cuts an encoded message in two between records.
+
+use super::schema::{Message, Role};
+use super::wire::{self, Put};
+
+/// The first `records` records of a valid container, and the others. What describes the records
+/// (resource, scope, metric name, unknown fields) goes to both sides.
+pub(super) fn split_at(message: Message, bytes: &[u8], mut records: usize) -> [Vec<u8>; 2] {
+    let [mut front, mut back] = [Vec::new(), Vec::new()];
+    for field in wire::fields(bytes) {
+        let Some(child) = record_holder(message, field.number) else {
+            front.extend_from_slice(field.raw);
+            back.extend_from_slice(field.raw);
+            continue;
+        };
+        if records == 0 {
+            back.extend_from_slice(field.raw);
+        } else if let Some(left) = records.checked_sub(count(child, field.content())) {
+            front.extend_from_slice(field.raw);
+            records = left;
+        } else {
+            let [child_front, child_back] = split_at(child, field.content(), records);
+            front.put_delimited(field.number, &child_front);
+            back.put_delimited(field.number, &child_back);
+            records = 0;
+        }
+    }
+    [front, back]
+}
+
+fn count(message: Message, bytes: &[u8]) -> usize {
+    if message.role() == Role::Record {
+        return 1;
+    }
+    wire::fields(bytes)
+        .filter_map(|field| Some(count(record_holder(message, field.number)?, field.content())))
+        .sum()
+}
+
+fn record_holder(message: Message, number: u32) -> Option<Message> {
+    message.child(number).filter(|child| matches!(child.role(), Role::Container | Role::Record))
+}

@@ -1,0 +1,273 @@
+//! The protobuf wire format, with no knowledge of OTLP.
+
+use std::ops::Range;
+
+/// How deep messages may nest. It is the limit of protobuf's own decoders, so of most backends.
+pub const MAX_DEPTH: u32 = 100;
+
+const VARINT: u32 = 0;
+const FIXED64: u32 = 1;
+const DELIMITED: u32 = 2;
+const GROUP_START: u32 = 3;
+const GROUP_END: u32 = 4;
+const FIXED32: u32 = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WireError {
+    #[error("the data ends in the middle of a field")]
+    Truncated,
+    #[error("a varint does not fit in 64 bits")]
+    Overflow,
+    #[error("a field has an invalid tag")]
+    BadTag,
+    #[error("messages nest deeper than {MAX_DEPTH} levels")]
+    TooDeep,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Value<'a> {
+    Varint(u64),
+    Fixed64(u64),
+    Fixed32(u32),
+    Delimited(&'a [u8]),
+    /// A proto2 group. OTLP has none, but an unknown field may be one.
+    Group,
+}
+
+impl Value<'_> {
+    /// The bits of a number, with how they were written.
+    #[inline]
+    pub fn scalar(self) -> Option<(Width, u64)> {
+        match self {
+            Self::Varint(bits) => Some((Width::Varint, bits)),
+            Self::Fixed32(bits) => Some((Width::Four, bits.into())),
+            Self::Fixed64(bits) => Some((Width::Eight, bits)),
+            Self::Delimited(_) | Self::Group => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field<'a> {
+    pub number: u32,
+    pub value: Value<'a>,
+    /// The whole field, tag included.
+    pub raw: &'a [u8],
+}
+
+impl<'a> Field<'a> {
+    /// The content of a string, bytes or message field; empty for any other.
+    #[inline]
+    pub fn content(&self) -> &'a [u8] {
+        match self.value {
+            Value::Delimited(content) => content,
+            _ => &[],
+        }
+    }
+}
+
+/// The wire type of a scalar, which also says how it is packed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    Varint,
+    Four,
+    Eight,
+}
+
+impl Width {
+    /// Takes one element off the front of a packed field.
+    pub fn read(self, packed: &mut &[u8]) -> Result<u64, WireError> {
+        match self {
+            Self::Varint => read_varint(packed),
+            Self::Four => read_array(packed).map(|bytes| u32::from_le_bytes(bytes).into()),
+            Self::Eight => read_array(packed).map(u64::from_le_bytes),
+        }
+    }
+}
+
+/// The fields of a message that has already been validated.
+#[inline]
+pub fn fields(mut message: &[u8]) -> impl Iterator<Item = Field<'_>> {
+    std::iter::from_fn(
+        move || if message.is_empty() { None } else { read_field(&mut message, MAX_DEPTH).ok() },
+    )
+}
+
+/// Takes one field off the front of `input`. Groups may nest `depth_left` levels.
+#[inline(always)]
+pub fn read_field<'a>(input: &mut &'a [u8], depth_left: u32) -> Result<Field<'a>, WireError> {
+    let start = *input;
+    let (number, wire_type) = read_tag(input)?;
+    let value = match wire_type {
+        DELIMITED => Value::Delimited(read_delimited(input)?),
+        VARINT => Value::Varint(read_varint(input)?),
+        FIXED64 => Value::Fixed64(u64::from_le_bytes(read_array(input)?)),
+        FIXED32 => Value::Fixed32(u32::from_le_bytes(read_array(input)?)),
+        GROUP_START => {
+            *input = skip_group(input, number, depth_left)?;
+            Value::Group
+        }
+        _ => return Err(WireError::BadTag),
+    };
+    Ok(Field { number, value, raw: &start[..start.len() - input.len()] })
+}
+
+#[inline(always)]
+fn read_tag(input: &mut &[u8]) -> Result<(u32, u32), WireError> {
+    match u32::try_from(read_varint(input)?) {
+        Ok(tag) if tag >> 3 != 0 => Ok((tag >> 3, tag & 7)),
+        _ => Err(WireError::BadTag),
+    }
+}
+
+#[cold]
+fn skip_group(mut input: &[u8], number: u32, depth_left: u32) -> Result<&[u8], WireError> {
+    let depth_left = depth_left.checked_sub(1).ok_or(WireError::TooDeep)?;
+    loop {
+        let mut after_tag = input;
+        if read_tag(&mut after_tag)? == (number, GROUP_END) {
+            return Ok(after_tag);
+        }
+        read_field(&mut input, depth_left)?;
+    }
+}
+
+#[inline(always)]
+fn read_varint(input: &mut &[u8]) -> Result<u64, WireError> {
+    let (value, rest) = match **input {
+        [low, ref rest @ ..] if low < 0x80 => (u64::from(low), rest),
+        [low, high, ref rest @ ..] if high < 0x80 => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
+        _ => read_long_varint(input)?,
+    };
+    *input = rest;
+    Ok(value)
+}
+
+fn read_long_varint(input: &[u8]) -> Result<(u64, &[u8]), WireError> {
+    let mut value = 0;
+    for (index, &byte) in input.iter().enumerate() {
+        if index == 9 && byte > 1 {
+            return Err(WireError::Overflow);
+        }
+        value |= u64::from(byte & 0x7f) << (7 * index);
+        if byte < 0x80 {
+            return Ok((value, &input[index + 1..]));
+        }
+    }
+    Err(WireError::Truncated)
+}
+
+#[inline(always)]
+fn read_array<const N: usize>(input: &mut &[u8]) -> Result<[u8; N], WireError> {
+    let (bytes, rest) = input.split_first_chunk().ok_or(WireError::Truncated)?;
+    *input = rest;
+    Ok(*bytes)
+}
+
+#[inline(always)]
+fn read_delimited<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], WireError> {
+    let length = usize::try_from(read_varint(input)?).map_err(|_| WireError::Truncated)?;
+    input.split_off(..length).ok_or(WireError::Truncated)
+}
+
+/// The encoded size of a length-delimited field whose number is below 16.
+pub fn delimited_len(content_len: usize) -> usize {
+    1 + prost::length_delimiter_len(content_len) + content_len
+}
+
+/// Appends protobuf fields to a buffer.
+pub trait Put {
+    fn put_varint(&mut self, value: u64);
+    fn put_varint_field(&mut self, number: u32, value: u64);
+    fn put_fixed32_field(&mut self, number: u32, value: u32);
+    fn put_fixed64_field(&mut self, number: u32, value: u64);
+    /// The tag and length of a field whose content the caller appends next.
+    fn put_header(&mut self, number: u32, content_len: usize);
+    fn put_delimited(&mut self, number: u32, content: &[u8]);
+    /// A length-delimited field whose length is known only once `content` has written it.
+    fn put_nested<R>(&mut self, number: u32, content: impl FnOnce(&mut Self) -> R) -> R;
+    /// Overwrites the length at `prefix`, moving what follows if its width changes.
+    fn patch_length(&mut self, prefix: Range<usize>, length: usize);
+
+    fn put_double_field(&mut self, number: u32, value: f64) {
+        self.put_fixed64_field(number, value.to_bits());
+    }
+
+    /// A string field, left out when empty as proto3 encoders do.
+    fn put_text(&mut self, number: u32, text: &str) {
+        if !text.is_empty() {
+            self.put_delimited(number, text.as_bytes());
+        }
+    }
+}
+
+impl Put for Vec<u8> {
+    #[inline]
+    fn put_varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.push(value as u8);
+    }
+
+    #[inline]
+    fn put_varint_field(&mut self, number: u32, value: u64) {
+        self.put_varint(tag(number, VARINT));
+        self.put_varint(value);
+    }
+
+    #[inline]
+    fn put_fixed32_field(&mut self, number: u32, value: u32) {
+        self.put_varint(tag(number, FIXED32));
+        self.extend_from_slice(&value.to_le_bytes());
+    }
+
+    #[inline]
+    fn put_fixed64_field(&mut self, number: u32, value: u64) {
+        self.put_varint(tag(number, FIXED64));
+        self.extend_from_slice(&value.to_le_bytes());
+    }
+
+    #[inline]
+    fn put_header(&mut self, number: u32, content_len: usize) {
+        self.put_varint(tag(number, DELIMITED));
+        self.put_varint(content_len as u64);
+    }
+
+    #[inline]
+    fn put_delimited(&mut self, number: u32, content: &[u8]) {
+        self.put_header(number, content.len());
+        self.extend_from_slice(content);
+    }
+
+    #[inline]
+    fn put_nested<R>(&mut self, number: u32, content: impl FnOnce(&mut Self) -> R) -> R {
+        self.put_header(number, 0);
+        let start = self.len();
+        let result = content(self);
+        self.patch_length(start - 1..start, self.len() - start);
+        result
+    }
+
+    #[inline]
+    fn patch_length(&mut self, prefix: Range<usize>, length: usize) {
+        let width = prost::length_delimiter_len(length);
+        if width != prefix.len() {
+            let old_len = self.len();
+            let new_len = old_len - prefix.len() + width;
+            self.resize(old_len.max(new_len), 0);
+            self.copy_within(prefix.end..old_len, prefix.start + width);
+            self.truncate(new_len);
+        }
+        for (index, byte) in self[prefix.start..][..width].iter_mut().enumerate() {
+            let more = if index + 1 < width { 0x80 } else { 0 };
+            *byte = (length >> (7 * index)) as u8 & 0x7f | more;
+        }
+    }
+}
+
+#[inline]
+fn tag(number: u32, wire_type: u32) -> u64 {
+    u64::from(number << 3 | wire_type)
+}

@@ -1,0 +1,59 @@
+//! The kinds of component. Exporters are in [`super::delivery`].
+//!
+//! Building a component checks its settings and opens nothing, so `validate` and a run agree.
+
+use anyhow::Result;
+
+use super::delivery::Batching;
+use super::{Host, Meter, Routes};
+use crate::cluster::Clusters;
+use crate::config::Section;
+use crate::otlp::{Batch, Signal};
+
+/// One line in the table of a kind of component.
+pub struct Factory<T> {
+    /// The current name of the type, then any older ones.
+    pub names: &'static [&'static str],
+    pub summary: &'static str,
+    /// `None` only after a problem has been reported.
+    pub build: fn(&Context<'_>) -> Option<T>,
+}
+
+pub struct Context<'a> {
+    /// `type` or `type/name`, as the user wrote it.
+    pub id: &'a str,
+    pub config: Section<'a>,
+    pub meter: &'a Meter,
+    pub clusters: &'a Clusters,
+}
+
+pub trait Receiver {
+    fn signals(&self) -> &'static [Signal] {
+        &Signal::ALL
+    }
+
+    /// Opens what it needs, and leaves its tasks with the host.
+    fn start(self: Box<Self>, routes: Routes, host: &Host) -> Result<()>;
+}
+
+pub trait Processor: Send + Sync {
+    /// Runs on the receiver's task, so it must neither block nor do I/O.
+    fn process(&self, batch: &mut Batch);
+}
+
+/// What a name in a pipeline's `processors` stands for.
+pub enum Stage {
+    Process(Box<dyn Processor>),
+    /// Batching happens in the exporters' queues, where it cannot lose what was acknowledged.
+    Batch(Batching),
+}
+
+impl Stage {
+    pub fn process(processor: impl Processor + 'static) -> Self {
+        Self::Process(Box::new(processor))
+    }
+}
+
+pub trait Extension {
+    fn start(self: Box<Self>, host: &Host) -> Result<()>;
+}

@@ -1,0 +1,33 @@
+//! `batch` is written as a processor, but becomes a setting of its pipeline's exporter queues.
+
+use serde::Deserialize;
+
+use crate::config::Duration;
+use crate::pipeline::delivery::Batching;
+use crate::pipeline::{Context, Stage};
+
+#[derive(Deserialize)]
+#[serde(default)]
+struct Config {
+    timeout: Duration,
+    send_batch_size: usize,
+    send_batch_max_size: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { timeout: Duration::millis(200), send_batch_size: 8192, send_batch_max_size: 0 }
+    }
+}
+
+pub fn build(cx: &Context<'_>) -> Option<Stage> {
+    let Config { timeout, send_batch_size, send_batch_max_size } = cx.config.read()?;
+    let at_size = cx.config.child("send_batch_size");
+    if at_size.is_set() && (1..send_batch_size).contains(&send_batch_max_size) {
+        at_size.error(
+            format!("this is above `send_batch_max_size`, {send_batch_max_size}"),
+            "lower it, or raise that",
+        );
+    }
+    Some(Stage::Batch(Batching::by_records(timeout, send_batch_size, send_batch_max_size)))
+}

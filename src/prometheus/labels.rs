@@ -1,0 +1,74 @@
+//! A set of labels, sorted by name.
+
+use std::borrow::Cow;
+
+use super::Format;
+use super::scanner::Scanner;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Labels<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+
+impl<'a> Labels<'a> {
+    /// Replaces the content with the labels of a series that has been parsed once already.
+    pub fn read(&mut self, series: &'a str, format: Format) -> Result<(), String> {
+        self.0.clear();
+        Scanner { rest: series, format }.series(|name, value| self.0.push((name.text(), value.text())))?;
+        self.0.sort_by(|a, b| a.0.cmp(&b.0));
+        match self.0.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            Some(pair) => Err(format!("the label {:?} appears twice", pair[0].0)),
+            None if self.0[0].0.is_empty() => Err("a label has an empty name".to_owned()),
+            None => Ok(()),
+        }
+    }
+
+    /// Empty if there is no such label: Prometheus does not tell the two apart.
+    pub fn get(&self, name: &str) -> &str {
+        self.find(name).map_or("", |index| &self.0[index].1)
+    }
+
+    pub fn set(&mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Cow<'a, str>>) {
+        let (name, value) = (name.into(), value.into());
+        match self.find(&name) {
+            Ok(index) => self.0[index].1 = value,
+            Err(index) => self.0.insert(index, (name, value)),
+        }
+    }
+
+    pub fn take(&mut self, name: &str) -> Cow<'a, str> {
+        self.find(name).map(|index| self.0.remove(index).1).unwrap_or_default()
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&str, &str) -> bool) {
+        self.0.retain(|(name, value)| keep(name, value));
+    }
+
+    /// The labels that have a value.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (&**name, &**value)).filter(|(_, value)| !value.is_empty())
+    }
+
+    /// Adds a target's labels to those of a series. Where both have a name, `honor_own` keeps the
+    /// series' value; otherwise that moves to `exported_NAME`.
+    pub fn attach(&mut self, target: &'a Labels<'_>, honor_own: bool) {
+        let mut displaced = Vec::new();
+        for (name, value) in target.iter() {
+            if honor_own && self.find(name).is_ok() {
+                continue;
+            }
+            displaced.extend(Some((name, self.take(name))).filter(|(_, own)| !own.is_empty()));
+            self.set(name, value);
+        }
+        displaced.sort_by_key(|(name, _)| name.len());
+        for (name, value) in displaced {
+            let mut name = format!("exported_{name}");
+            while !self.get(&name).is_empty() {
+                name.insert_str(0, "exported_");
+            }
+            self.set(name, value);
+        }
+    }
+
+    fn find(&self, name: &str) -> Result<usize, usize> {
+        self.0.binary_search_by(|(other, _)| (**other).cmp(name))
+    }
+}

@@ -1,0 +1,264 @@
+//! Works out, once, what OTLP a page becomes: which series form which point, and their encoded
+//! attributes. While a target repeats its series, each scrape only fills in the values.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use foldhash::fast::RandomState;
+
+use super::Target;
+use super::encode::{self, Shape};
+use super::families::{Families, Member, Role};
+use super::labels::Labels;
+use super::page::{Page, PageError};
+use super::scanner::{METRIC_NAME, parse_number};
+use crate::otlp::{Attribute, Resource};
+
+type IndexMap<K, V> = indexmap::IndexMap<K, V, RandomState>;
+
+/// Target labels are repeated in every point, so a page can grow on its way to OTLP.
+const MAX_ATTRIBUTE_BYTES: usize = 1 << 30;
+const SCOPE_PREFIX: &str = "otel_scope_";
+
+#[derive(Debug, Default)]
+pub struct Layout {
+    /// The target's own comes first. `honor_labels` can bring others.
+    pub resources: Vec<ResourceLayout>,
+    /// The encoded attributes of all points, back to back.
+    pub attributes: Vec<u8>,
+    pub parts: Vec<Part>,
+    pub oddities: Oddities,
+}
+
+#[derive(Debug)]
+pub struct ResourceLayout {
+    pub job_and_instance: (String, String),
+    pub resource: Resource,
+    pub scopes: Vec<ScopeLayout>,
+}
+
+#[derive(Debug)]
+pub struct ScopeLayout {
+    /// The encoded fields of the `ScopeMetrics`, without its metrics.
+    pub header: Vec<u8>,
+    pub metrics: Vec<MetricLayout>,
+}
+
+#[derive(Debug)]
+pub struct MetricLayout {
+    pub name: Box<str>,
+    pub shape: Shape,
+    /// The encoded fields of the `Metric`, without its name and data.
+    pub header: Box<[u8]>,
+    pub points: Box<[PointLayout]>,
+}
+
+#[derive(Debug)]
+pub struct PointLayout {
+    pub attributes: Range<u32>,
+    /// Sorted by role, then by bound. The first is the [`Role::Value`].
+    pub parts: Range<u32>,
+    /// Prometheus marks no series stale that brings its own timestamps.
+    pub has_timestamp: bool,
+}
+
+/// One series of a point.
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    pub role: Role,
+    /// `le` or `quantile`.
+    pub bound: f64,
+    /// An index into the page's samples.
+    pub sample: u32,
+}
+
+/// Series that are valid Prometheus, but have no place in OTLP.
+#[derive(Clone, Debug, Default)]
+pub struct Oddities {
+    pub series: usize,
+    first: String,
+}
+
+impl Oddities {
+    pub fn note(&mut self, series: usize, metric: &str, why: &str) {
+        if self.series == 0 {
+            self.first = format!("{metric:?} {why}");
+        }
+        self.series += series;
+    }
+}
+
+impl fmt::Display for Oddities {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} series have no form in OTLP and are left out; the first, {}", self.series, self.first)
+    }
+}
+
+impl Layout {
+    pub fn compile(page: &Page<'_>, target: &Target) -> Result<Self, PageError> {
+        let families = Families::of(page);
+        let mut draft = Draft::default();
+        draft.resource(target.labels.get("job"), target.labels.get("instance"));
+        let mut labels = Labels::default();
+        for (index, sample) in page.samples.iter().enumerate() {
+            let fail = |cause| PageError::at(page.text.as_bytes(), sample.series.as_bytes(), cause);
+            labels.read(sample.series, page.format).map_err(fail)?;
+            labels.attach(&target.labels, target.job.honor_labels);
+            let timestamp = sample.unix_millis.filter(|_| target.job.honor_timestamps);
+            draft.add(index as u32, timestamp, &mut labels, &families).map_err(fail)?;
+        }
+        Ok(draft.finish(target))
+    }
+
+    pub fn parts_of(&self, point: &PointLayout) -> &[Part] {
+        &self.parts[point.parts.start as usize..point.parts.end as usize]
+    }
+
+    pub fn attributes_of(&self, point: &PointLayout) -> &[u8] {
+        &self.attributes[point.attributes.start as usize..point.attributes.end as usize]
+    }
+}
+
+#[derive(Default)]
+struct Draft {
+    resources: IndexMap<(String, String), ResourceDraft>,
+    attribute_bytes: usize,
+    oddities: Oddities,
+}
+
+#[derive(Default)]
+struct ResourceDraft {
+    target_info: Option<Vec<Attribute>>,
+    scopes: IndexMap<Vec<u8>, IndexMap<(String, Shape), MetricDraft>>,
+}
+
+struct MetricDraft {
+    header: Vec<u8>,
+    /// A page may give one series several times, if each has a timestamp of its own.
+    points: IndexMap<(Vec<u8>, Option<i64>), PointDraft>,
+}
+
+#[derive(Default)]
+struct PointDraft {
+    parts: Vec<Part>,
+    has_timestamp: bool,
+}
+
+impl Draft {
+    fn resource(&mut self, job: &str, instance: &str) -> &mut ResourceDraft {
+        let is_first = self.resources.first().is_some_and(|(first, _)| first.0 == job && first.1 == instance);
+        if is_first {
+            &mut self.resources[0]
+        } else {
+            self.resources.entry((job.into(), instance.into())).or_default()
+        }
+    }
+
+    fn add(
+        &mut self,
+        sample: u32,
+        timestamp: Option<i64>,
+        labels: &mut Labels<'_>,
+        families: &Families<'_>,
+    ) -> Result<(), String> {
+        let [name, job, instance] = [METRIC_NAME, "job", "instance"].map(|label| labels.take(label));
+        if name.is_empty() {
+            return Err("the metric has an empty name".to_owned());
+        }
+        if name == "target_info" {
+            let attributes = || labels.iter().map(|(key, value)| Attribute::text(key, value)).collect();
+            self.resource(&job, &instance).target_info.get_or_insert_with(attributes);
+            return Ok(());
+        }
+        let Member { family, metric, role } = families.member(&name);
+        let bound = match role
+            .bound_label()
+            .map(|label| parse_number(&labels.take(label)).filter(|bound| !bound.is_nan()))
+        {
+            None => 0.0,
+            Some(Some(bound)) => bound,
+            Some(None) => {
+                self.oddities.note(
+                    1,
+                    &name,
+                    "is neither a bucket, a quantile, a sum nor a count of its family",
+                );
+                return Ok(());
+            }
+        };
+        let (scope, shape) = (take_scope(labels), Shape::of(family.kind));
+        let attributes = encode::attributes(shape, labels);
+        self.attribute_bytes += attributes.len();
+        if self.attribute_bytes > MAX_ATTRIBUTE_BYTES {
+            return Err("the labels of the page come to more than 1 GiB".to_owned());
+        }
+        let metrics = self.resource(&job, &instance).scopes.entry(scope).or_default();
+        let new_metric =
+            || MetricDraft { header: encode::metric_header(family), points: IndexMap::default() };
+        let points = &mut metrics.entry((Cow::into_owned(metric), shape)).or_insert_with(new_metric).points;
+        let point = points.entry((attributes, timestamp.filter(|_| shape == Shape::Gauge))).or_default();
+        point.parts.push(Part { role, bound, sample });
+        point.has_timestamp |= timestamp.is_some();
+        Ok(())
+    }
+
+    fn finish(self, target: &Target) -> Layout {
+        let mut layout = Layout { oddities: self.oddities, ..Layout::default() };
+        for ((job, instance), draft) in self.resources {
+            let mut resource = target.resource(&job, &instance);
+            draft.target_info.into_iter().flatten().for_each(|attribute| resource.upsert(attribute));
+            let mut scopes = Vec::new();
+            for (header, metrics) in draft.scopes {
+                let metrics =
+                    metrics.into_iter().map(|((name, shape), metric)| layout.add_metric(name, shape, metric));
+                scopes.push(ScopeLayout { header, metrics: metrics.collect() });
+            }
+            layout.resources.push(ResourceLayout { job_and_instance: (job, instance), resource, scopes });
+        }
+        layout.attributes.shrink_to_fit();
+        layout.parts.shrink_to_fit();
+        layout
+    }
+}
+
+impl Layout {
+    fn add_metric(&mut self, name: String, shape: Shape, draft: MetricDraft) -> MetricLayout {
+        let mut points = Vec::with_capacity(draft.points.len());
+        for ((attributes, _), PointDraft { mut parts, has_timestamp }) in draft.points {
+            // The sort is stable, so a series that is repeated keeps its first value.
+            parts.sort_by(|a, b| a.role.cmp(&b.role).then(a.bound.total_cmp(&b.bound)));
+            parts.dedup_by(|a, b| a.role == b.role && a.bound == b.bound);
+            // The last bucket says what a missing count would.
+            if let [first, .., last] | [first @ last] = parts[..]
+                && first.role != Role::Value
+                && (last.role, last.bound) == (Role::Bucket, f64::INFINITY)
+            {
+                parts.insert(0, Part { role: Role::Value, ..last });
+            }
+            if parts[0].role == Role::Value {
+                let (attributes, parts) =
+                    (append(&mut self.attributes, &attributes), append(&mut self.parts, &parts));
+                points.push(PointLayout { attributes, parts, has_timestamp });
+            } else {
+                self.oddities.note(parts.len(), &name, "lacks its count or value");
+            }
+        }
+        MetricLayout { name: name.into(), shape, header: draft.header.into(), points: points.into() }
+    }
+}
+
+fn append<T: Copy>(arena: &mut Vec<T>, items: &[T]) -> Range<u32> {
+    let start = arena.len() as u32;
+    arena.extend_from_slice(items);
+    start..arena.len() as u32
+}
+
+/// Removes the `otel_scope_*` labels, and encodes the scope that they describe.
+fn take_scope(labels: &mut Labels<'_>) -> Vec<u8> {
+    let scope = encode::scope_header(
+        labels.iter().filter_map(|(name, value)| Some((name.strip_prefix(SCOPE_PREFIX)?, value))),
+    );
+    labels.retain(|name, _| !name.starts_with(SCOPE_PREFIX));
+    scope
+}

@@ -1,0 +1,5 @@
+//! The semantic conventions: what attributes are called now, and were called before.
+
+mod renames;
+
+pub use renames::{Renames, built_in_renames};

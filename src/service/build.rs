@@ -1,0 +1,177 @@
+//! The one build step. A run, `validate`, `print-config` and `preview` all go through it.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::declared::{Declared, Reference, split_id};
+use super::telemetry::Telemetry;
+use super::{NamedPipeline, Service};
+use crate::cluster::Clusters;
+use crate::config::{Document, Problems, Section, suggest};
+use crate::otlp::Signal;
+use crate::pipeline::delivery::{Batching, Delivery, ExporterPlan};
+use crate::pipeline::{Meter, Pipeline, Receiver, Routes, Stage};
+use crate::{exporters, extensions, processors, receivers};
+
+impl Service {
+    /// Finds every problem, and returns a service only if none of them is an error.
+    pub fn build(document: &Document, problems: &Problems) -> Option<Self> {
+        let root = document.root(problems);
+        let at_service = root.child("service");
+        let telemetry = Telemetry::read(&at_service.child("telemetry"));
+        let at_snapshot = at_service.child("kubernetes").child("snapshot");
+        let clusters = Clusters::new(at_snapshot.read().flatten());
+
+        let mut graph = Graph::new(&root, &telemetry.meter, &clusters);
+        let at_pipelines = at_service.child("pipelines");
+        let entries = at_pipelines.entries();
+        if entries.is_empty() {
+            at_pipelines.error(
+                "there is no pipeline",
+                "add one, such as `traces: {receivers: [otlp], exporters: [debug]}`",
+            );
+        }
+        let pipelines: Vec<_> =
+            entries.iter().filter_map(|(id, config)| graph.add_pipeline(id, config)).collect();
+        let (receivers, deliveries) = graph.finish();
+
+        let mut declared = Declared::read(&root, "extensions", extensions::ALL);
+        let listed = declared.references(&at_service.child("extensions"));
+        let extensions = listed
+            .iter()
+            .filter_map(|listed| declared.build(listed.id, &telemetry.meter, &clusters))
+            .collect();
+        declared.check_unused();
+        Declared::<()>::read(&root, "connectors", &[]).check_unused();
+
+        if at_snapshot.is_set() && clusters.is_unused() {
+            at_snapshot.warning(
+                "no component reads the cluster, so this has no effect",
+                "add `k8s_attributes` to a pipeline",
+            );
+        }
+        root.report_unknown_keys();
+        (!problems.has_errors()).then_some(Self {
+            receivers,
+            pipelines,
+            deliveries,
+            extensions,
+            clusters,
+            telemetry,
+        })
+    }
+}
+
+/// Receivers and exporters are shared between pipelines. Each pipeline has processors of its own.
+struct Graph<'a> {
+    declared_receivers: Declared<'a, Box<dyn Receiver>>,
+    declared_processors: Declared<'a, Stage>,
+    declared_exporters: Declared<'a, ExporterPlan>,
+    /// `None` for one that could not be built.
+    receivers: IndexMap<&'a str, Option<Fed>>,
+    deliveries: IndexMap<&'a str, Option<Delivery>>,
+    meter: &'a Meter,
+    clusters: &'a Clusters,
+}
+
+type Fed = (Box<dyn Receiver>, Routes);
+
+impl<'a> Graph<'a> {
+    fn new(root: &Section<'a>, meter: &'a Meter, clusters: &'a Clusters) -> Self {
+        Self {
+            declared_receivers: Declared::read(root, "receivers", receivers::ALL),
+            declared_processors: Declared::read(root, "processors", processors::ALL),
+            declared_exporters: Declared::read(root, "exporters", exporters::ALL),
+            receivers: IndexMap::new(),
+            deliveries: IndexMap::new(),
+            meter,
+            clusters,
+        }
+    }
+
+    fn add_pipeline(&mut self, id: &str, config: &Section<'a>) -> Option<NamedPipeline> {
+        let receivers = self.declared_receivers.references(&required_list(config, "receivers"));
+        let processors = self.declared_processors.references(&config.child("processors"));
+        let exporters = self.declared_exporters.references(&required_list(config, "exporters"));
+
+        // All are built before the signal is judged, so that their problems are reported too.
+        let (meter, clusters) = (self.meter, self.clusters);
+        for &Reference { id, .. } in &receivers {
+            let build = || Some((self.declared_receivers.build(id, meter, clusters)?, Routes::default()));
+            self.receivers.entry(id).or_insert_with(build);
+        }
+        for &Reference { id, .. } in &exporters {
+            let build =
+                || Some(Delivery::new(id, self.declared_exporters.build(id, meter, clusters)?, meter));
+            self.deliveries.entry(id).or_insert_with(build);
+        }
+        let stages: Vec<_> = processors
+            .iter()
+            .map(|listed| self.declared_processors.build(listed.id, meter, clusters))
+            .collect();
+        let signal = signal_of(id, config)?;
+
+        let (mut pipeline, mut batching) = (Pipeline::default(), None);
+        for (listed, stage) in processors.iter().zip(stages) {
+            match stage {
+                Some(Stage::Process(processor)) => {
+                    pipeline.add_processor(listed.id, signal, processor, meter)
+                }
+                Some(Stage::Batch(next)) => batching = Some(Batching::combine(batching, Some(next))),
+                None => {}
+            }
+        }
+        for Reference { id, at } in &exporters {
+            match &mut self.deliveries[id] {
+                Some(delivery) if delivery.takes(signal) => {
+                    pipeline.add_lane(delivery.lane(signal, batching))
+                }
+                Some(_) => {
+                    at.error(format!("`{id}` has nowhere to send {signal}"), "give it an endpoint for them")
+                }
+                None => {}
+            }
+        }
+        let pipeline = Arc::new(pipeline);
+        for Reference { id, at } in &receivers {
+            match &mut self.receivers[id] {
+                Some((receiver, routes)) if receiver.signals().contains(&signal) => {
+                    routes[signal].push(pipeline.clone())
+                }
+                Some(_) => {
+                    at.error(format!("`{id}` gives no {signal}"), "move it to a pipeline of its own signal")
+                }
+                None => {}
+            }
+        }
+        Some(NamedPipeline { id: id.to_owned(), signal, pipeline })
+    }
+
+    fn finish(self) -> (Vec<Fed>, Vec<Delivery>) {
+        self.declared_receivers.check_unused();
+        self.declared_processors.check_unused();
+        self.declared_exporters.check_unused();
+        (self.receivers.into_values().flatten().collect(), self.deliveries.into_values().flatten().collect())
+    }
+}
+
+fn required_list<'a>(pipeline: &Section<'a>, key: &'static str) -> Section<'a> {
+    let list = pipeline.child(key);
+    if list.items().is_empty() {
+        list.error(format!("a pipeline needs {key}"), format!("list at least one, as in `{key}: [otlp]`"));
+    }
+    list
+}
+
+fn signal_of(pipeline_id: &str, at: &Section<'_>) -> Option<Signal> {
+    let (name, _) = split_id(pipeline_id);
+    let signal = Signal::ALL.into_iter().find(|signal| signal.name() == name);
+    if signal.is_none() {
+        at.error(
+            format!("a pipeline's id begins with its signal, and `{name}` is none"),
+            suggest(name, Signal::ALL.map(Signal::name)),
+        );
+    }
+    signal
+}

@@ -1,0 +1,106 @@
+//! Flags that stand for a whole configuration. They expand to ordinary settings.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use indexmap::IndexSet;
+use serde_json::{Map, Value, json};
+use url::{Host, Url};
+
+use super::otlp_environment::{Destination, destination};
+use crate::net::HttpUrl;
+use crate::otlp::Signal;
+
+const SCRAPE_INTERVAL: &str = "15s";
+
+pub struct Shortcuts<'a> {
+    pub scrape: &'a [String],
+    pub export: Option<&'a str>,
+    pub kubernetes: bool,
+    /// Whether `--set` changes the OTLP receiver, which may then be on any port.
+    pub moves_otlp_receiver: bool,
+}
+
+impl Shortcuts<'_> {
+    pub fn settings(&self) -> Result<Value> {
+        let destinations: Vec<_> =
+            Signal::ALL.map(|signal| destination(signal, self.export)).into_iter().collect::<Result<_>>()?;
+        let takes_otlp =
+            self.moves_otlp_receiver || !destinations.iter().flatten().any(|to| is_own_receiver(&to.url));
+        if !takes_otlp && self.scrape.is_empty() {
+            bail!(
+                "the export address is where Otolith itself would listen; export elsewhere, or listen elsewhere with \
+                 --set receivers.otlp.protocols.grpc.endpoint=ADDRESS and --set receivers.otlp.protocols.http.endpoint=ADDRESS"
+            );
+        }
+        let processors = &["k8s_attributes", "semconv", "batch"][usize::from(!self.kubernetes)..];
+        let mut settings = json!({ "processors": Map::from_iter(processors.iter().map(|&id| (id.to_owned(), Value::Null))) });
+        if takes_otlp {
+            settings["receivers"]["otlp"] = json!({ "protocols": { "grpc": null, "http": null } });
+        }
+        if !self.scrape.is_empty() {
+            let urls: IndexSet<_> = self.scrape.iter().collect();
+            let jobs = urls
+                .into_iter()
+                .map(|url| scrape_job(url).context("--scrape"))
+                .collect::<Result<Vec<_>>>()?;
+            settings["receivers"]["prometheus"] = json!({ "config": { "global": { "scrape_interval": SCRAPE_INTERVAL }, "scrape_configs": jobs } });
+        }
+        let is_one_destination = destinations.iter().all(|to| *to == destinations[0]);
+        for (signal, destination) in Signal::ALL.into_iter().zip(destinations) {
+            let is_scraped = signal == Signal::Metrics && !self.scrape.is_empty();
+            let receivers: Vec<_> = [takes_otlp.then_some("otlp"), is_scraped.then_some("prometheus")]
+                .into_iter()
+                .flatten()
+                .collect();
+            if receivers.is_empty() {
+                continue;
+            }
+            let (id, exporter) = match destination {
+                None => ("debug".to_owned(), json!({ "verbosity": "normal", "use_internal_logger": false })),
+                Some(Destination { kind, settings, .. }) if is_one_destination => (kind.to_owned(), settings),
+                Some(Destination { kind, settings, .. }) => (format!("{kind}/{signal}"), settings),
+            };
+            settings["exporters"][&id] = exporter;
+            settings["service"]["pipelines"][signal.name()] =
+                json!({ "receivers": receivers, "processors": processors, "exporters": [id] });
+        }
+        Ok(settings)
+    }
+}
+
+/// Data that was sent there would come back in, and circle for ever.
+fn is_own_receiver(url: &Url) -> bool {
+    let is_local = match url.host() {
+        Some(Host::Ipv4(ip)) => ip == std::net::Ipv4Addr::LOCALHOST || ip.is_unspecified(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    is_local && matches!(url.port(), Some(4317 | 4318))
+}
+
+/// A job for one URL, named after it. A bare `host:port` is taken as `http://host:port/metrics`.
+fn scrape_job(text: &str) -> Result<Value> {
+    let text = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+    let target = HttpUrl::try_from(text.clone()).map_err(anyhow::Error::msg)?;
+    let (url, address) = (target.url(), target.authority());
+    let path = if url.path() == "/" && !text.ends_with('/') { "/metrics" } else { url.path() };
+    let mut params = BTreeMap::<_, Vec<_>>::new();
+    url.query_pairs().for_each(|(name, value)| params.entry(name).or_default().push(value));
+    // A query may hold a token, so it stays out of the name. Its hash keeps two such jobs apart.
+    let query_mark = url.query().map(|query| {
+        format!(
+            "#{}",
+            const_hex::encode(&ring::digest::digest(&ring::digest::SHA256, query.as_bytes()).as_ref()[..4])
+        )
+    });
+    let mut job = json!({
+        "job_name": format!("{address}{}{}", if path == "/metrics" { "" } else { path }, query_mark.unwrap_or_default()),
+        "scheme": url.scheme(),
+        "metrics_path": path,
+        "static_configs": [{ "targets": [address] }],
+    });
+    if !params.is_empty() {
+        job["params"] = json!(params);
+    }
+    Ok(job)
+}
