@@ -1,1 +1,16 @@
+//! All tests, in one binary. Most run the real `otolith` against peers on loopback.
 
+mod commands;
+mod configuration;
+mod delivery;
+mod exporters;
+mod interop;
+mod json;
+mod kubernetes;
+mod pages;
+mod processors;
+mod receiver;
+mod scraping;
+mod support;
+mod wire;
+mod zero_copy;

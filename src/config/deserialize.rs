@@ -82,7 +82,7 @@ impl<'a> Section<'a> {
         }
     }
 
-    fn parse<T: FromStr>(&self, expected: impl Display) -> Result<T, Error> {
+    fn parse<T: FromStr>(&self, expected: &str) -> Result<T, Error> {
         let text = self.text()?;
         let invalid = |_| Error::Invalid {
             message: format!("`{text}` is not valid here"),
@@ -97,10 +97,10 @@ impl<'a> Section<'a> {
     }
 }
 
-macro_rules! deserialize_integers {
-    ($($method:ident $visit:ident $type:ty;)*) => {$(
+macro_rules! deserialize_parsed {
+    ($($method:ident $visit:ident $expected:literal;)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            visitor.$visit(self.parse(format_args!("a whole number from {} to {}", <$type>::MIN, <$type>::MAX))?)
+            visitor.$visit(self.parse($expected)?)
         }
     )*};
 }
@@ -122,20 +122,14 @@ impl<'de> Deserializer<'de> for &Section<'_> {
         }
     }
 
-    deserialize_integers! {
-        deserialize_u16 visit_u16 u16;
-        deserialize_u32 visit_u32 u32;
-        deserialize_u64 visit_u64 u64;
-        deserialize_i32 visit_i32 i32;
-        deserialize_i64 visit_i64 i64;
-    }
-
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_bool(self.parse("`true` or `false`")?)
-    }
-
-    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_f64(self.parse("a number")?)
+    deserialize_parsed! {
+        deserialize_bool visit_bool "`true` or `false`";
+        deserialize_u16 visit_u16 "a whole number from 0 to 65535";
+        deserialize_u32 visit_u32 "a whole number from 0 to 4294967295";
+        deserialize_u64 visit_u64 "a whole number, 0 or more";
+        deserialize_i32 visit_i32 "a whole number";
+        deserialize_i64 visit_i64 "a whole number";
+        deserialize_f64 visit_f64 "a number";
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {

@@ -1,0 +1,164 @@
+//! Public files, read in place from the folder that `OTOLITH_CORPUS` names.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use otolith::internal::{Format, SeriesCache, Signal, Target, built_in_renames};
+use serde_json::Value;
+
+use super::collector::{Collector, to_backend};
+use crate::pages::points;
+use crate::scraping::{TEXT, target};
+use crate::support::backend::Backend;
+use crate::support::client;
+use crate::support::otolith::{Otolith, relay};
+use crate::support::server::response;
+
+pub fn path(name: &str) -> PathBuf {
+    Path::new(&std::env::var_os("OTOLITH_CORPUS").expect("OTOLITH_CORPUS names the folder of public files"))
+        .join(name)
+}
+
+/// The files below `folder` that have this extension. There must be some.
+pub fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
+    let (mut files, mut folders) = (Vec::new(), vec![path(folder)]);
+    while let Some(folder) = folders.pop() {
+        for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() { &mut folders } else { &mut files }.push(path);
+        }
+    }
+    files.retain(|path| path.extension().is_some_and(|found| found == extension));
+    files.sort();
+    assert!(!files.is_empty(), "no .{extension} file in {folder}");
+    files
+}
+
+#[tokio::test]
+#[ignore = "needs the corpus and the Collector"]
+async fn the_specifications_json_examples_are_read_as_the_collector_reads_them() {
+    let (ours, theirs) = (Backend::start().await, Backend::start().await);
+    let otolith = Otolith::start(&relay("{}", &to_backend(&ours)), &[]).await;
+    let collector = Collector::start(&relay("{}", &to_backend(&theirs)), &[]).await;
+    for (name, signal) in [
+        ("trace", Signal::Traces),
+        ("metrics", Signal::Metrics),
+        ("logs", Signal::Logs),
+        ("events", Signal::Logs),
+    ] {
+        let json = std::fs::read(path(&format!("otlp-json/{name}.json"))).unwrap();
+        let mut outputs = Vec::new();
+        for (entry, backend) in [(otolith.http().await, &ours), (collector.http, &theirs)] {
+            let before = backend.accepted().iter().map(|export| export.records()).sum::<usize>();
+            let answer = client::post(
+                entry,
+                signal.http_path(),
+                &[("content-type", "application/json")],
+                json.clone(),
+            )
+            .await;
+            assert_eq!(answer.status, 200, "{name}");
+            outputs.push(backend.records(before + 1).await.pop().unwrap());
+        }
+        assert_eq!(outputs[0], outputs[1], "{name}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the corpus and the Collector"]
+async fn real_exporter_pages_give_the_points_that_the_collector_gives() {
+    let pages = files("exporters", "prom");
+    let exporter = target(|request| {
+        response(200, &[TEXT], std::fs::read(path(&format!("exporters{}", request.uri().path()))).unwrap())
+    })
+    .await;
+    let names: Vec<_> = pages.iter().map(|page| page.file_name().unwrap().to_str().unwrap()).collect();
+    let job = |name| {
+        format!(
+            "{{job_name: {name}, metrics_path: /{name}, static_configs: [{{targets: ['{}']}}]}}",
+            exporter.address
+        )
+    };
+    let scraping = format!(
+        "receivers::prometheus::config: {{global: {{scrape_interval: 5s}}, scrape_configs: [{}]}}\n\
+         service::pipelines::metrics::receivers: [prometheus]",
+        names.iter().map(job).collect::<Vec<_>>().join(", ")
+    );
+    let (ours, theirs) = (Backend::start().await, Backend::start().await);
+    let _otolith = Otolith::start(&(relay("{}", &to_backend(&ours)) + &scraping), &[]).await;
+    let _collector = Collector::start(&(relay("{}", &to_backend(&theirs)) + &scraping), &[]).await;
+    for name in names {
+        let first_scrape = async |backend: &Backend| {
+            let export = crate::support::eventually(name, async || {
+                backend.find(|export| export.resource()["service.name"] == name)
+            })
+            .await;
+            let points: BTreeSet<_> = points(&export)
+                .into_iter()
+                .filter(|point| !point.contains("scrape_duration_seconds{}"))
+                .collect();
+            (export.resource(), points)
+        };
+        let ((our_resource, our_points), (their_resource, their_points)) =
+            (first_scrape(&ours).await, first_scrape(&theirs).await);
+        assert_eq!(our_resource, their_resource, "{name}");
+        let differences: Vec<_> = our_points
+            .symmetric_difference(&their_points)
+            .take(10)
+            .map(|point| (our_points.contains(point), point))
+            .collect();
+        assert!(
+            differences.is_empty() && our_points.contains("gauge up{} 1"),
+            "{name}, `true` for ours: {differences:#?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn every_valid_openmetrics_case_is_read() {
+    let cases = std::fs::read_to_string(path("openmetrics/cases.jsonl")).unwrap();
+    let cases: Vec<Value> = cases.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let mut refused = Vec::new();
+    for case in &cases {
+        let mut cache = SeriesCache::new(Target::plain("job", "localhost:1").unwrap());
+        let outcome =
+            cache.convert(case["input"].as_str().unwrap().as_bytes(), Format::OpenMetrics, SystemTime::now());
+        refused.extend(
+            outcome
+                .err()
+                .filter(|_| case["should_parse"] == true)
+                .map(|error| format!("{}: {error}", case["name"])),
+        );
+    }
+    assert!(cases.len() > 100 && refused.is_empty(), "{refused:#?}");
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn each_built_in_rename_leads_to_a_stable_name_and_agrees_with_the_registry() {
+    let mut registry = std::collections::HashMap::new();
+    for file in files("semconv/model", "yaml") {
+        let model: Value = serde_saphyr::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();
+        let holders = model["groups"].as_array().into_iter().flatten().chain([&model]);
+        for attribute in holders.flat_map(|holder| holder["attributes"].as_array()).flatten() {
+            registry.extend(
+                attribute["id"]
+                    .as_str()
+                    .or(attribute["key"].as_str())
+                    .map(|key| (key.to_owned(), attribute.clone())),
+            );
+        }
+    }
+    let history = std::fs::read_to_string(path("semconv/schemas/1.44.0")).unwrap();
+    for (old, new) in built_in_renames() {
+        assert_eq!(registry[&new]["stability"], "stable", "{new}");
+        match registry.get(&old).and_then(|attribute| attribute["deprecated"]["renamed_to"].as_str()) {
+            Some(renamed_to) => assert_eq!(renamed_to, new),
+            None => assert!(
+                history.contains(&format!(" {old}: ")),
+                "{old} is in neither the registry nor the schema file"
+            ),
+        }
+    }
+}

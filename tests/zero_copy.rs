@@ -1,0 +1,84 @@
+//! The promise that records are neither decoded nor copied, checked by allocations and addresses.
+
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use otolith::internal::*;
+
+use crate::support::otolith::relay;
+use crate::support::telemetry::{Export, span, traces};
+
+struct Outcome {
+    chunks: Vec<Bytes>,
+    request: std::ops::Range<*const u8>,
+    allocations: allocation_counter::AllocationInfo,
+}
+
+/// Takes a request of `count` spans from its bytes, through the processors, into a batch.
+async fn pass_through(processors: &str, count: u64) -> Outcome {
+    let snapshot =
+        concat!("service.kubernetes.snapshot=", env!("CARGO_MANIFEST_DIR"), "/examples/cluster.yaml");
+    let sources =
+        [Source::Uri(format!("yaml:{}", relay(processors, "{debug: }"))), Source::Set(snapshot.to_owned())];
+    let problems = Problems::default();
+    let service = Service::build(&Document::load(&sources, &problems).unwrap(), &problems);
+    let pipelines = service.unwrap_or_else(|| panic!("{problems}")).into_processors().await.unwrap();
+
+    let bytes = traces(&[("k8s.pod.ip", "10.244.1.17")], (0..count).map(span).collect()).encode();
+    let (request, mut chunks) = (bytes.as_ptr_range(), Vec::new());
+    let allocations = allocation_counter::measure(|| {
+        let mut batch = Batch::decode(Signal::Traces, Encoding::Protobuf, bytes, &Origin::default()).unwrap();
+        pipelines[0].pipeline.process(&mut batch);
+        let mut builder = RequestBuilder::new(Signal::Traces);
+        builder.append(&batch);
+        chunks = builder.finish().encode(Encoding::Protobuf);
+    });
+    let export = Export::decode(Signal::Traces, &chunks.concat()).unwrap();
+    assert_eq!((export.records() as u64, &*export.resource()["k8s.deployment.name"]), (count, "checkout"));
+    Outcome { chunks, request, allocations }
+}
+
+#[tokio::test]
+async fn enriching_and_batching_neither_copy_records_nor_allocate_for_them() {
+    // The renames are switched off, so `semconv` walks every record and finds nothing to change.
+    let processors = "{k8s_attributes: , resource: {attributes: [{key: team, value: shop, action: insert}]}, \
+        semconv: {rename: {http.method: http.method, http.url: http.url, http.status_code: http.status_code}}}";
+    let (small, large) = (pass_through(processors, 100).await, pass_through(processors, 10_000).await);
+
+    assert_eq!(large.allocations.count_total, small.allocations.count_total);
+    assert!(large.allocations.bytes_total < 16 * 1024, "{:?}", large.allocations);
+    let [resource, records] = &large.chunks[..] else { panic!("{} chunks", large.chunks.len()) };
+    assert!(resource.len() < 1024 && records.len() > 4_000_000);
+    assert!(large.request.contains(&records.as_ptr()) && records.as_ptr_range().end == large.request.end);
+}
+
+#[tokio::test]
+async fn renaming_copies_records_once_and_does_not_allocate_for_each() {
+    let processors = "{k8s_attributes: , semconv: }";
+    let (small, large) = (pass_through(processors, 100).await, pass_through(processors, 10_000).await);
+
+    assert_eq!(large.allocations.count_total, small.allocations.count_total);
+    let output: usize = large.chunks.iter().map(Bytes::len).sum();
+    assert!(!large.request.contains(&large.chunks[1].as_ptr()));
+    assert!(
+        large.allocations.bytes_total < output as u64 * 5 / 4,
+        "{:?} for {output} bytes",
+        large.allocations
+    );
+}
+
+#[test]
+fn a_repeated_scrape_does_not_allocate_for_each_series() {
+    let allocations = |series: usize| {
+        let page = |value| (0..series).map(|id| format!("jobs{{id=\"{id}\"}} {value}\n")).collect::<String>();
+        let mut cache = SeriesCache::new(Target::plain("job", "localhost:1").unwrap());
+        cache.convert(page(1).as_bytes(), Format::Text, SystemTime::now()).unwrap();
+        let next = page(2);
+        let scrape = || {
+            let scraped = cache.convert(next.as_bytes(), Format::Text, SystemTime::now()).unwrap();
+            assert_eq!(scraped.into_batch(&Origin::default()).records(), series);
+        };
+        allocation_counter::measure(scrape).count_total
+    };
+    assert_eq!(allocations(10_000), allocations(100));
+}
