@@ -85,6 +85,7 @@ pub struct Member<'f, 'n> {
     pub role: Role,
 }
 
+#[derive(Default)]
 pub struct Families<'a> {
     by_name: HashMap<Cow<'a, str>, Family<'a>>,
     undeclared: Family<'a>,

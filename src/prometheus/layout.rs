@@ -100,14 +100,10 @@ impl Layout {
         let families = Families::of(page);
         let mut draft = Draft::default();
         draft.resource(target.labels.get("job"), target.labels.get("instance"));
-        let mut labels = Labels::default();
-        for (index, sample) in page.samples.iter().enumerate() {
-            let fail = |cause| PageError::at(page.text.as_bytes(), sample.series.as_bytes(), cause);
-            labels.read(sample.series, page.format).map_err(fail)?;
-            labels.attach(&target.labels, target.job.honor_labels);
-            let timestamp = sample.unix_millis.filter(|_| target.job.honor_timestamps);
-            draft.add(index as u32, timestamp, &mut labels, &families).map_err(fail)?;
-        }
+        draft.add_all(0..page.samples.len() as u32, page, target, &families)?;
+        // Without its count a histogram or summary cannot be written, but its series can.
+        let strays = draft.take_incomplete_points();
+        draft.add_all(strays, page, target, &Families::default())?;
         Ok(draft.finish(target))
     }
 
@@ -153,6 +149,39 @@ impl Draft {
         } else {
             self.resources.entry((job.into(), instance.into())).or_default()
         }
+    }
+
+    fn add_all(
+        &mut self,
+        samples: impl IntoIterator<Item = u32>,
+        page: &Page<'_>,
+        target: &Target,
+        families: &Families<'_>,
+    ) -> Result<(), PageError> {
+        let mut labels = Labels::default();
+        for index in samples {
+            let sample = page.samples[index as usize];
+            let fail = |cause| PageError::at(page.text.as_bytes(), sample.series.as_bytes(), cause);
+            labels.read(sample.series, page.format).map_err(fail)?;
+            labels.attach(&target.labels, target.job.honor_labels);
+            let timestamp = sample.unix_millis.filter(|_| target.job.honor_timestamps);
+            self.add(index, timestamp, &mut labels, families).map_err(fail)?;
+        }
+        Ok(())
+    }
+
+    /// Removes the points that have no [`Role::Value`], and returns their samples.
+    fn take_incomplete_points(&mut self) -> Vec<u32> {
+        let mut samples = Vec::new();
+        let scopes = self.resources.values_mut().flat_map(|resource| resource.scopes.values_mut());
+        for metric in scopes.flat_map(IndexMap::values_mut) {
+            metric.points.retain(|_, PointDraft { parts, .. }| {
+                let is_complete = parts.iter().any(|part| part.role == Role::Value);
+                samples.extend(parts.iter().filter(|_| !is_complete).map(|part| part.sample));
+                is_complete
+            });
+        }
+        samples
     }
 
     fn add(
@@ -229,20 +258,8 @@ impl Layout {
             // The sort is stable, so a series that is repeated keeps its first value.
             parts.sort_by(|a, b| a.role.cmp(&b.role).then(a.bound.total_cmp(&b.bound)));
             parts.dedup_by(|a, b| a.role == b.role && a.bound == b.bound);
-            // The last bucket says what a missing count would.
-            if let [first, .., last] | [first @ last] = parts[..]
-                && first.role != Role::Value
-                && (last.role, last.bound) == (Role::Bucket, f64::INFINITY)
-            {
-                parts.insert(0, Part { role: Role::Value, ..last });
-            }
-            if parts[0].role == Role::Value {
-                let (attributes, parts) =
-                    (append(&mut self.attributes, &attributes), append(&mut self.parts, &parts));
-                points.push(PointLayout { attributes, parts, has_timestamp });
-            } else {
-                self.oddities.note(parts.len(), &name, "lacks its count or value");
-            }
+            let attributes = append(&mut self.attributes, &attributes);
+            points.push(PointLayout { attributes, parts: append(&mut self.parts, &parts), has_timestamp });
         }
         MetricLayout { name: name.into(), shape, header: draft.header.into(), points: points.into() }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use otolith::internal::{Format, SeriesCache, Signal, Target, built_in_renames};
 use serde_json::Value;
 
@@ -14,6 +15,7 @@ use crate::support::backend::Backend;
 use crate::support::client;
 use crate::support::otolith::{Otolith, relay};
 use crate::support::server::response;
+use crate::support::telemetry::Export;
 
 pub fn path(name: &str) -> PathBuf {
     Path::new(&std::env::var_os("OTOLITH_CORPUS").expect("OTOLITH_CORPUS names the folder of public files"))
@@ -32,6 +34,23 @@ pub fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
     files.sort();
     assert!(!files.is_empty(), "no .{extension} file in {folder}");
     files
+}
+
+/// The Collector writes a span's status and a point's buckets even where it was given none.
+fn with_empty_messages(mut export: Export) -> Export {
+    if let Export::Traces(traces) = &mut export {
+        let scopes = traces.resource_spans.iter_mut().flat_map(|group| &mut group.scope_spans);
+        scopes.flat_map(|scope| &mut scope.spans).for_each(|span| _ = span.status.get_or_insert_default());
+    }
+    if let Export::Metrics(metrics) = &mut export {
+        let scopes = metrics.resource_metrics.iter_mut().flat_map(|group| &mut group.scope_metrics);
+        for metric in scopes.flat_map(|scope| &mut scope.metrics) {
+            if let Some(Data::ExponentialHistogram(histogram)) = &mut metric.data {
+                histogram.data_points.iter_mut().for_each(|point| _ = point.negative.get_or_insert_default());
+            }
+        }
+    }
+    export
 }
 
 #[tokio::test]
@@ -58,7 +77,7 @@ async fn the_specifications_json_examples_are_read_as_the_collector_reads_them()
             )
             .await;
             assert_eq!(answer.status, 200, "{name}");
-            outputs.push(backend.records(before + 1).await.pop().unwrap());
+            outputs.push(with_empty_messages(backend.records(before + 1).await.pop().unwrap()));
         }
         assert_eq!(outputs[0], outputs[1], "{name}");
     }
@@ -102,14 +121,15 @@ async fn real_exporter_pages_give_the_points_that_the_collector_gives() {
         let ((our_resource, our_points), (their_resource, their_points)) =
             (first_scrape(&ours).await, first_scrape(&theirs).await);
         assert_eq!(our_resource, their_resource, "{name}");
-        let differences: Vec<_> = our_points
-            .symmetric_difference(&their_points)
-            .take(10)
-            .map(|point| (our_points.contains(point), point))
-            .collect();
+        assert!(our_points.contains("gauge up{} 1"), "{name}");
+        let differences: Vec<_> = our_points.symmetric_difference(&their_points).collect();
+        // This page has a `_sum` before its family's TYPE line. The Collector then makes gauges of
+        // all that family's sums, where Otolith keeps two of them in their histograms.
+        let expected = if name == "java-micrometer.prom" { 6 } else { 0 };
+        assert_eq!(differences.len(), expected, "{name}: {differences:#?}");
         assert!(
-            differences.is_empty() && our_points.contains("gauge up{} 1"),
-            "{name}, `true` for ours: {differences:#?}"
+            differences.iter().all(|point| point.contains("circuitbreaker_calls_seconds")),
+            "{differences:#?}"
         );
     }
 }

@@ -6,8 +6,8 @@ Usage: sdk_app.py grpc|http. The SDK's own environment variables say where to.
 import importlib
 import sys
 
-from opentelemetry.sdk._logs import LoggerProvider
-from opentelemetry.sdk._logs.export import BatchLogRecordProcessor
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.trace import TracerProvider
@@ -20,7 +20,7 @@ def main(transport: str) -> None:
     package = f"opentelemetry.exporter.otlp.proto.{transport}"
     spans = importlib.import_module(f"{package}.trace_exporter").OTLPSpanExporter()
     points = importlib.import_module(f"{package}.metric_exporter").OTLPMetricExporter()
-    records = importlib.import_module(f"{package}._log_exporter").OTLPLogExporter()
+    records = importlib.import_module(f"{package}.log_exporter").OTLPLogExporter()
 
     traces = TracerProvider()
     traces.add_span_processor(BatchSpanProcessor(spans))

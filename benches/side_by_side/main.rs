@@ -1,0 +1,90 @@
+//! Runs Otolith and its peers in turn on the same load, and prints what each of them cost.
+//!
+//! `benches/side-by-side` starts it. The program under test has one core to itself, and this
+//! process, which is both the load and the sink, has another.
+
+mod measure;
+mod relay;
+#[path = "../../tests/support/mod.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod support;
+
+use std::time::Duration;
+
+use clap::Parser;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+use self::measure::{Cost, Program, Rig};
+use self::relay::Relay;
+
+#[derive(Parser)]
+struct Arguments {
+    /// Run only the workloads whose name holds this
+    #[arg(default_value = "")]
+    filter: String,
+    /// Runs of each program on each workload
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+    /// How long a run is measured, after its warm-up
+    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u64).range(1..=600))]
+    seconds: u64,
+    /// Passed by `cargo bench`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let arguments = Arguments::parse();
+    let rig = Rig { core: claim_cores(), duration: Duration::from_secs(arguments.seconds) };
+    println!(
+        "| Work | Program | CPU-s per million (range) | Peak RSS, MiB | Bytes sent per record | Otolith's CPU | Otolith's RSS |"
+    );
+    println!("|---|---|--:|--:|--:|--:|--:|");
+    for (name, relay) in
+        [("Spans over HTTP", Relay { is_grpc: false }), ("Spans over gRPC", Relay { is_grpc: true })]
+    {
+        if name.contains(&arguments.filter) {
+            compare(name, &[Program::Collector], arguments.runs, async |program| {
+                relay.run(program, &rig).await
+            })
+            .await;
+        }
+    }
+}
+
+/// Pins this process to one core, and returns another for the program under test.
+fn claim_cores() -> usize {
+    let allowed = sched_getaffinity(None).unwrap();
+    let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+    let (own, other) = cores.next().zip(cores.next_back()).expect("the benchmark needs two cores");
+    let mut pinned = CpuSet::new();
+    pinned.set(own);
+    sched_setaffinity(None, &pinned).unwrap();
+    other
+}
+
+/// Interleaves the programs' runs, so that a drift in the machine's speed touches all alike.
+async fn compare(work: &str, peers: &[Program], runs: u8, run: impl AsyncFn(Program) -> Cost) {
+    let programs = [&[Program::Otolith], peers].concat();
+    let mut costs = vec![Vec::new(); programs.len()];
+    for _ in 0..runs {
+        for (&program, costs) in programs.iter().zip(&mut costs) {
+            costs.push(run(program).await);
+        }
+    }
+    let ours = Cost::median(&costs[0]);
+    for (program, costs) in programs.into_iter().zip(costs) {
+        let Cost { cpu_per_million: cpu, peak_mib, bytes_per_record } = Cost::median(&costs);
+        let all = || costs.iter().map(|cost| cost.cpu_per_million);
+        let (least, most) = (all().fold(f64::MAX, f64::min), all().fold(0.0, f64::max));
+        let share = |theirs: f64, ours: f64| {
+            if program == Program::Otolith { String::new() } else { format!("1/{:.1}", theirs / ours) }
+        };
+        println!(
+            "| {work} | {program:?} | {cpu:.2} ({least:.2}-{most:.2}) | {peak_mib:.0} | {bytes_per_record:.0} | {} | {} |",
+            share(cpu, ours.cpu_per_million),
+            share(peak_mib, ours.peak_mib),
+        );
+    }
+}
