@@ -8,6 +8,7 @@ use super::Configuration;
 pub async fn run(configuration: &Configuration) -> Result<()> {
     let (_, service) = configuration.build()?;
     service.start_logging();
+    keep_freed_buffers();
     let mut signals = Signals::listen()?;
     let running = tokio::select! {
         running = service.start() => running?,
@@ -17,6 +18,12 @@ pub async fn run(configuration: &Configuration) -> Result<()> {
     signals.stop().await;
     tracing::info!("stopping: sending what is queued; a second signal stops at once");
     running.stop(signals.stop()).await
+}
+
+/// glibc hands freed memory back at once, so each request would fault its buffers in again. Once it
+/// has seen a block this large freed, it keeps twice as much; see `M_TRIM_THRESHOLD` in mallopt(3).
+fn keep_freed_buffers() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
 }
 
 struct Signals {

@@ -74,26 +74,37 @@ impl Attribute {
     }
 }
 
+/// The key and the value's whole field, if the `KeyValue` is just those two, in order, and short.
+#[inline(always)]
+pub(super) fn split_plain(key_value: &[u8]) -> Option<(&[u8], &[u8])> {
+    let [0x0a, key_len @ ..0x80, rest @ ..] = key_value else { return None };
+    let parts @ (_, [0x12, value_len @ ..0x80, value @ ..]) = rest.split_at_checked(usize::from(*key_len))?
+    else {
+        return None;
+    };
+    (usize::from(*value_len) == value.len()).then_some(parts)
+}
+
 /// The key of an encoded `KeyValue`. If it has several, the last one counts, as in any decoder.
-#[inline]
+#[inline(always)]
 pub(super) fn key_of(key_value: &[u8]) -> &[u8] {
-    // The usual shape: a short key, then one short value that runs to the end.
-    if let [0x0a, key_len @ ..0x80, rest @ ..] = key_value
-        && let Some((key, [0x12, value_len @ ..0x80, value @ ..])) =
-            rest.split_at_checked(usize::from(*key_len))
-        && usize::from(*value_len) == value.len()
-    {
-        return key;
+    #[inline(never)]
+    fn search(key_value: &[u8]) -> &[u8] {
+        wire::fields(key_value).filter(|field| field.number == KEY).last().map_or(&[], |key| key.content())
     }
-    wire::fields(key_value).filter(|field| field.number == KEY).last().map_or(&[], |key| key.content())
+    split_plain(key_value).map_or_else(|| search(key_value), |(key, _)| key)
 }
 
 /// Appends the content of `key_value` under another key.
-#[inline]
+#[inline(always)]
 pub(super) fn put_renamed(out: &mut Vec<u8>, key_value: &[u8], key: &str) {
     out.put_text(KEY, key);
-    for field in wire::fields(key_value).filter(|field| field.number != KEY) {
-        out.extend_from_slice(field.raw);
+    match split_plain(key_value) {
+        Some((_, value_field)) => out.extend_from_slice(value_field),
+        None => {
+            let others = wire::fields(key_value).filter(|field| field.number != KEY);
+            others.for_each(|field| out.extend_from_slice(field.raw));
+        }
     }
 }
 

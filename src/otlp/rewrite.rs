@@ -21,11 +21,13 @@ pub enum Edit<'e> {
 pub struct KeySlot<'a, 'e> {
     pub key: &'a [u8],
     pub edit: Edit<'e>,
+    /// Where the attribute's field begins in the source.
+    start: usize,
 }
 
 impl<'a> KeySlot<'a, '_> {
     pub(super) fn new(key: &'a [u8]) -> Self {
-        Self { key, edit: Edit::Keep }
+        Self { key, edit: Edit::Keep, start: 0 }
     }
 }
 
@@ -50,50 +52,53 @@ struct Walk<'a, 'e, E> {
 
 impl<'a, 'e, E: FnMut(&mut [KeySlot<'_, 'e>])> Walk<'a, 'e, E> {
     fn visit(&mut self, message: Message, content: Range<usize>) {
-        let bytes = &self.output.source[content.clone()];
         let first_slot = self.slots.len();
-        let has_attributes = message.role() != Role::Container;
-        if !has_attributes || self.ask_editor(message, bytes) {
-            let (mut start, mut slot) = (content.start, first_slot);
-            for field in wire::fields(bytes) {
-                match message.child(field.number) {
-                    Some(Message::KeyValue) if has_attributes => {
-                        self.apply(self.slots[slot].edit, field, start);
-                        slot += 1;
-                    }
-                    Some(child) if child.role() != Role::Other => self.descend(child, field, start),
-                    _ => {}
+        let has_children = message.role() == Role::Container || self.ask_editor(message, content.clone());
+        let mut slots = first_slot..self.slots.len();
+        if has_children {
+            let mut start = content.start;
+            for field in wire::fields(&self.output.source[content.clone()]) {
+                if let Some(child) = message.child(field.number).filter(|child| child.role() != Role::Other) {
+                    self.apply_before(start, &mut slots);
+                    self.descend(child, field, start);
                 }
                 start += field.raw.len();
             }
         }
+        self.apply_before(content.end, &mut slots);
         self.slots.truncate(first_slot);
     }
 
-    /// Pushes the message's keys, with the editor's verdicts. Returns whether there is more to do.
-    fn ask_editor(&mut self, message: Message, bytes: &'a [u8]) -> bool {
-        let first_slot = self.slots.len();
-        let mut has_parts = false;
-        for field in wire::fields(bytes) {
+    /// Pushes the message's keys, with the editor's verdicts. Returns whether it has parts to visit.
+    fn ask_editor(&mut self, message: Message, content: Range<usize>) -> bool {
+        let (first_slot, mut start, mut has_parts) = (self.slots.len(), content.start, false);
+        for field in wire::fields(&self.output.source[content]) {
             match message.child(field.number) {
-                Some(Message::KeyValue) => self.slots.push(KeySlot::new(key_of(field.content()))),
+                Some(Message::KeyValue) => {
+                    self.slots.push(KeySlot { start, ..KeySlot::new(key_of(field.content())) })
+                }
                 Some(child) => has_parts |= child.role() == Role::RecordPart,
                 None => {}
             }
+            start += field.raw.len();
         }
-        let slots = &mut self.slots[first_slot..];
-        (self.editor)(slots);
-        has_parts || slots.iter().any(|slot| !matches!(slot.edit, Edit::Keep))
+        (self.editor)(&mut self.slots[first_slot..]);
+        has_parts
     }
 
+    /// Edits must be made in the order of the source. Makes those of `slots` that precede `offset`.
     #[inline]
-    fn apply(&mut self, edit: Edit<'_>, attribute: Field<'_>, start: usize) {
-        let whole = start..start + attribute.raw.len();
-        match edit {
-            Edit::Keep => {}
-            Edit::Remove => _ = self.output.replace(whole),
-            Edit::Rename(key) => {
-                let out = self.output.replace(whole);
+    fn apply_before(&mut self, offset: usize, slots: &mut Range<usize>) {
+        for &KeySlot { edit, start, .. } in
+            self.slots[slots.clone()].iter().take_while(|slot| slot.start < offset)
+        {
+            slots.start += 1;
+            if matches!(edit, Edit::Keep) {
+                continue;
+            }
+            let Some(attribute) = wire::fields(&self.output.source[start..]).next() else { continue };
+            let out = self.output.replace(start..start + attribute.raw.len());
+            if let Edit::Rename(key) = edit {
                 out.put_nested(attribute.number, |out| put_renamed(out, attribute.content(), key));
             }
         }

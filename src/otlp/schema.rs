@@ -36,7 +36,7 @@ pub enum Label {
     Repeated,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct FieldSpec {
     pub number: u32,
     /// The name in OTLP/JSON.
@@ -270,13 +270,14 @@ schema! {
 
 const HIGHEST_NUMBER: usize = 16;
 
-static BY_NUMBER: [[Option<&FieldSpec>; HIGHEST_NUMBER + 1]; MESSAGES.len()] = {
+/// Copies, so that a look-up is one load.
+static BY_NUMBER: [[Option<FieldSpec>; HIGHEST_NUMBER + 1]; MESSAGES.len()] = {
     let mut table = [[None; HIGHEST_NUMBER + 1]; MESSAGES.len()];
     let mut message = 0;
     while message < MESSAGES.len() {
         let mut index = 0;
         while index < MESSAGES[message].len() {
-            let spec = &MESSAGES[message][index];
+            let spec = MESSAGES[message][index];
             table[message][spec.number as usize] = Some(spec);
             index += 1;
         }
@@ -304,7 +305,7 @@ impl Message {
 
     #[inline]
     pub fn field(self, number: u32) -> Option<&'static FieldSpec> {
-        *BY_NUMBER[self as usize].get(number as usize)?
+        BY_NUMBER[self as usize].get(number as usize)?.as_ref()
     }
 
     /// The message that field `number` holds, if it holds one.

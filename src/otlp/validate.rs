@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use super::attribute::split_plain;
 use super::schema::{FieldSpec, Kind, Label, Message, Role};
 use super::wire::{self, Value, WireError};
 
@@ -95,7 +96,7 @@ pub fn validate_field(spec: &FieldSpec, value: Value<'_>, depth_left: u32) -> Re
             return validate(child, content, depth_left);
         }
         (Kind::Text, Value::Delimited(text)) => {
-            if !text.is_ascii() && simdutf8::basic::from_utf8(text).is_err() {
+            if !is_ascii(text) && simdutf8::basic::from_utf8(text).is_err() {
                 return Err(Cause::Utf8.into());
             }
         }
@@ -118,13 +119,25 @@ pub fn validate_field(spec: &FieldSpec, value: Value<'_>, depth_left: u32) -> Re
     Ok(0)
 }
 
-/// Most of a request is short ASCII keys with short ASCII values. In such an attribute the tags
-/// and lengths are below 128 as well, so one scan checks both strings and every varint.
+/// Most of a request is attributes with a short key and a short string or number. In their usual
+/// shape the tags and lengths are below 128 too, so one scan for ASCII checks all of it.
 #[inline(always)]
 fn is_plain_attribute(key_value: &[u8]) -> bool {
-    let [0x0a, key_len, rest @ ..] = key_value else { return false };
-    let Some([0x12, value_len, 0x0a, text_len, text @ ..]) = rest.get(usize::from(*key_len)..) else {
-        return false;
-    };
-    usize::from(*text_len) == text.len() && usize::from(*value_len) == text.len() + 2 && key_value.is_ascii()
+    let Some((_, value_field)) = split_plain(key_value) else { return false };
+    match value_field {
+        [_, _, 0x0a, text_len, text @ ..] => usize::from(*text_len) == text.len() && is_ascii(key_value),
+        [_, _, 0x10 | 0x18, 0..0x80] => is_ascii(key_value),
+        [_, _, 0x18, 0x80..=0xff, 0..0x80] => is_ascii(&key_value[..key_value.len() - 2]),
+        _ => false,
+    }
+}
+
+/// Reads the end as a word that overlaps the last. On short strings that is several times faster
+/// than the standard library's loop over the remaining bytes.
+#[inline(always)]
+fn is_ascii(text: &[u8]) -> bool {
+    let Some(last) = text.last_chunk() else { return text.iter().all(u8::is_ascii) };
+    let (words, _) = text.as_chunks();
+    let bits = words.iter().fold(u64::from_ne_bytes(*last), |bits, word| bits | u64::from_ne_bytes(*word));
+    bits & u64::from_ne_bytes([0x80; 8]) == 0
 }

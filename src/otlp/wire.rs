@@ -86,17 +86,32 @@ impl Width {
 }
 
 /// The fields of a message that has already been validated.
-#[inline]
-pub fn fields(mut message: &[u8]) -> impl Iterator<Item = Field<'_>> {
-    std::iter::from_fn(
-        move || if message.is_empty() { None } else { read_field(&mut message, MAX_DEPTH).ok() },
-    )
+pub fn fields(message: &[u8]) -> Fields<'_> {
+    Fields(message)
+}
+
+pub struct Fields<'a>(&'a [u8]);
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = Field<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Field<'a>> {
+        if self.0.is_empty() { None } else { read_field(&mut self.0, MAX_DEPTH).ok() }
+    }
 }
 
 /// Takes one field off the front of `input`. Groups may nest `depth_left` levels.
 #[inline(always)]
 pub fn read_field<'a>(input: &mut &'a [u8], depth_left: u32) -> Result<Field<'a>, WireError> {
     let start = *input;
+    // The commonest field by far: a low number, and content shorter than 128 bytes.
+    if let [tag @ 8..0x80, length @ ..0x80, ..] = *start
+        && u32::from(tag & 7) == DELIMITED
+    {
+        let raw = input.split_off(..2 + usize::from(length)).ok_or(WireError::Truncated)?;
+        return Ok(Field { number: u32::from(tag >> 3), value: Value::Delimited(&raw[2..]), raw });
+    }
     let (number, wire_type) = read_tag(input)?;
     let value = match wire_type {
         DELIMITED => Value::Delimited(read_delimited(input)?),
@@ -194,6 +209,7 @@ pub trait Put {
     }
 
     /// A string field, left out when empty as proto3 encoders do.
+    #[inline]
     fn put_text(&mut self, number: u32, text: &str) {
         if !text.is_empty() {
             self.put_delimited(number, text.as_bytes());
@@ -202,7 +218,7 @@ pub trait Put {
 }
 
 impl Put for Vec<u8> {
-    #[inline]
+    #[inline(always)]
     fn put_varint(&mut self, mut value: u64) {
         while value >= 0x80 {
             self.push(value as u8 | 0x80);
@@ -229,13 +245,13 @@ impl Put for Vec<u8> {
         self.extend_from_slice(&value.to_le_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     fn put_header(&mut self, number: u32, content_len: usize) {
         self.put_varint(tag(number, DELIMITED));
         self.put_varint(content_len as u64);
     }
 
-    #[inline]
+    #[inline(always)]
     fn put_delimited(&mut self, number: u32, content: &[u8]) {
         self.put_header(number, content.len());
         self.extend_from_slice(content);
@@ -250,20 +266,27 @@ impl Put for Vec<u8> {
         result
     }
 
-    #[inline]
+    #[inline(always)]
     fn patch_length(&mut self, prefix: Range<usize>, length: usize) {
-        let width = prost::length_delimiter_len(length);
-        if width != prefix.len() {
-            let old_len = self.len();
-            let new_len = old_len - prefix.len() + width;
-            self.resize(old_len.max(new_len), 0);
-            self.copy_within(prefix.end..old_len, prefix.start + width);
-            self.truncate(new_len);
+        match (&mut self[prefix.clone()], length) {
+            ([only], 0..0x80) => *only = length as u8,
+            ([low, high], 0x80..0x4000) => (*low, *high) = (length as u8 | 0x80, (length >> 7) as u8),
+            _ => resize_length(self, prefix, length),
         }
-        for (index, byte) in self[prefix.start..][..width].iter_mut().enumerate() {
-            let more = if index + 1 < width { 0x80 } else { 0 };
-            *byte = (length >> (7 * index)) as u8 & 0x7f | more;
-        }
+    }
+}
+
+fn resize_length(out: &mut Vec<u8>, prefix: Range<usize>, length: usize) {
+    let (width, old_len) = (prost::length_delimiter_len(length), out.len());
+    if width != prefix.len() {
+        let new_len = old_len - prefix.len() + width;
+        out.resize(old_len.max(new_len), 0);
+        out.copy_within(prefix.end..old_len, prefix.start + width);
+        out.truncate(new_len);
+    }
+    for (index, byte) in out[prefix.start..][..width].iter_mut().enumerate() {
+        let more = if index + 1 < width { 0x80 } else { 0 };
+        *byte = (length >> (7 * index)) as u8 & 0x7f | more;
     }
 }
 

@@ -4,6 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::{HeaderValue, StatusCode, Uri, header};
+use hyper_util::rt::TokioIo;
 use serde::Deserialize;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
@@ -12,7 +13,7 @@ use tower::ServiceExt;
 
 use super::{ClientConfig, MAX_RESPONSE_BYTES, http_failure, post, protobuf_receipt};
 use crate::config::Duration;
-use crate::net::{self, BodyError, BodyReader, HttpUrl, grpc};
+use crate::net::{self, BodyError, BodyReader, Gathered, HttpUrl, grpc};
 use crate::otlp::{Encoding, Request, Signal};
 use crate::pipeline::Context;
 use crate::pipeline::delivery::{Exporter, ExporterPlan, Failure, Receipt, Settings};
@@ -90,6 +91,7 @@ fn channel(authority: &str, uses_tls: bool, config: &mut ClientConfig) -> Result
         endpoint = endpoint.user_agent(user_agent)?;
     }
     let connector = config.tls.connector(uses_tls, true)?.map_request(move |_: Uri| origin.clone());
+    let connector = connector.map_response(|stream| TokioIo::new(Gathered::new(TokioIo::new(stream))));
     Ok(endpoint.connect_with_connector_lazy(connector))
 }
 
