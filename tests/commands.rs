@@ -133,7 +133,7 @@ fn preview_reads_each_form_of_file() {
     let framed = [&(protobuf.len() as u32).to_be_bytes()[..], &protobuf].concat();
     for (form, content, count) in [
         ("pretty JSON from Windows", format!("\u{feff}{}", pretty.replace('\n', "\r\n")).into_bytes(), 1),
-        ("JSON lines", format!("{json}\n\n{json}\n").into_bytes(), 2),
+        ("JSON lines", format!("{json}\n\n{{}}\n{json}\n").into_bytes(), 2),
         ("protobuf", protobuf, 1),
         ("framed protobuf", framed.repeat(3), 3),
     ] {

@@ -93,6 +93,8 @@ fn each_mistake_is_one_error_that_says_what_to_do() {
         ("exporters.otlp_http.endpoint=backend:4318", "begin it with `http://`"),
         ("exporters.otlp_http.endpoint=http://me:hunter2@a", "holds credentials"),
         ("exporters.otlp_http.headers={a: \"hunter2\\nb: c\"}", "remove line breaks"),
+        ("exporters.otlp_http.headers={Authorization=Bearer hunter2}", "`Name: value`"),
+        ("exporters.otlp_http.headers.a=${ODD}", "write `$${` there"),
         ("exporters.otlp_http.compression_params.level=12", "write 0 to 9"),
         ("exporters.otlp_grpc.endpoint=backend", "write HOST:PORT"),
         ("exporters.otlp_grpc.tls.cert_file=a.pem", "go together"),
@@ -113,7 +115,10 @@ fn each_mistake_is_one_error_that_says_what_to_do() {
         ("no-equals-sign", "expected KEY=VALUE"),
     ] {
         let report = folder
-            .run_with(&[("LOOP", "${LOOP}${LOOP}")], &["validate", "--config", "good.yaml", "--set", setting])
+            .run_with(
+                &[("LOOP", "${LOOP}${LOOP}"), ("ODD", "a${b-hunter2}")],
+                &["validate", "--config", "good.yaml", "--set", setting],
+            )
             .failure(1);
         assert_has(&report, &[expected]);
         assert_eq!(
@@ -122,6 +127,28 @@ fn each_mistake_is_one_error_that_says_what_to_do() {
             "{setting}: {report}"
         );
         assert!(!report.contains("hunter2"), "{report}");
+    }
+}
+
+#[test]
+fn a_setting_with_no_effect_draws_a_warning() {
+    let folder = Folder::new();
+    folder.write("c.yaml", relay("{k8s_attributes: }", "{otlp_http: {endpoint: 'http://a'}}"));
+    for setting in [
+        "processors.k8s_attributes={passthrough: true, wait_for_metadata: true}",
+        "processors.k8s_attributes.wait_for_metadata_timeout=1s",
+        "exporters.otlp_http.retry_on_failure.initial_interval=1m",
+        "exporters.otlp_http.tls.min_version=1.3",
+        "exporters.otlp_http.headers.content-type=text/plain",
+        "service.telemetry.traces.level=basic",
+    ] {
+        let run = folder.run(&["validate", "--config", "c.yaml", "--set", setting]);
+        assert_eq!(
+            (run.code, run.stderr.matches("warning: --set").count()),
+            (Some(0), 1),
+            "{setting}: {}",
+            run.stderr
+        );
     }
 }
 
@@ -169,6 +196,7 @@ fn references_are_expanded_as_in_the_collector() {
         ("${NUMBER}", json!(42)),
         ("v${NUMBER}", json!("v42")),
         ("${ZERO}", json!("0123")),
+        ("${UNSET:-1.10}", json!("1.10")),
         ("${env:UNSET:-http://x:1}", json!("http://x:1")),
         ("<${env:EMPTY:-default}>", json!("<>")),
         ("${env:${env:NAME}}", json!("a b")),
@@ -210,7 +238,7 @@ fn later_sources_win_maps_merge_and_lists_are_replaced() {
 #[test]
 fn secrets_are_masked_wherever_they_come_from() {
     let folder = Folder::new();
-    let exporters = "{otlp_http: {endpoint: 'https://a', headers: '${HEADERS}', tls: {cert_pem: hunter2, key_pem: '${LIKE_YAML}'}}, \
+    let exporters = "{otlp_http: {endpoint: 'https://a?key=hunter2', headers: '${HEADERS}', tls: {cert_pem: hunter2, key_pem: '${LIKE_YAML}'}}, \
         otlp_grpc: {endpoint: 'a:1', headers: [{name: key, value: 'Bearer ${TOKEN}'}]}}";
     folder.write("c.yaml", relay("{}", exporters));
     let variables = [("HEADERS", "{key: hunter2}"), ("LIKE_YAML", "hunter2: [x]"), ("TOKEN", "hunter2")];
@@ -218,7 +246,7 @@ fn secrets_are_masked_wherever_they_come_from() {
     let run = folder.run_with(&variables, &["print-config", "--config", "c.yaml", "--set", unused]);
     assert_has(&run.stderr, &["warning: --set: exporters.kafka/unused: this is declared but not used"]);
     let text = format!("{}{}", run.stderr.clone(), run.success());
-    assert!(!text.contains("hunter2") && text.matches("[REDACTED]").count() == 4, "{text}");
+    assert!(!text.contains("hunter2") && text.matches("[REDACTED]").count() == 5, "{text}");
 }
 
 #[test]
@@ -285,6 +313,15 @@ fn flags_never_make_otolith_export_to_itself() {
         &folder.run(&["validate", "--export", "http://localhost:4318"]).failure(1),
         &["where Otolith itself would listen"],
     );
+    folder
+        .run(&[
+            "validate",
+            "--export",
+            "grpc://127.0.0.1",
+            "--set",
+            "receivers.otlp.protocols.grpc.max_recv_msg_size_mib=8",
+        ])
+        .failure(1);
     let config = printed(&folder, &[], &["--scrape", "localhost:9100", "--export", "http://localhost:4318"]);
     assert_eq!(config["service"]["pipelines"]["metrics"]["receivers"], json!(["prometheus"]));
 }

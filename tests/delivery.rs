@@ -333,3 +333,68 @@ async fn senders_under_way_at_shutdown_lose_nothing_that_was_acknowledged() {
     let acknowledged = futures_util::future::try_join_all(senders).await.unwrap().concat();
     assert_eq!(backend.span_numbers(), acknowledged);
 }
+
+#[tokio::test]
+async fn a_connection_that_stays_silent_is_given_up() {
+    for kind in EXPORTERS {
+        let address = unused_address();
+        let listener = tokio::net::TcpListener::bind(address).await.unwrap();
+        let otolith = start(kind, address, "{}", &format!("timeout: 500ms, {QUICK_RETRY}")).await;
+        send(otolith.http().await, &spans(0..1)).await;
+        let _silent = listener.accept().await.unwrap();
+        drop(listener);
+        Backend::with(Options { address: Some(address), tls: None }, |_| Reply::Ok).await.records(1).await;
+    }
+}
+
+#[tokio::test]
+async fn a_backend_that_calls_everything_too_large_is_not_flooded() {
+    let backend = Backend::with(Options::default(), |_| Reply::TOO_LARGE).await;
+    let mut otolith = start("otlp_grpc", backend.address, "{}", "").await;
+    send(otolith.http().await, &spans(0..512)).await;
+    otolith.terminate().await;
+    assert_eq!(backend.attempts().len(), 19, "one way down to a single span, and each other half once");
+    assert_has(&otolith.output(), &["dropped 512 records in all"]);
+}
+
+#[tokio::test]
+async fn a_requested_pause_does_not_outlast_the_shutdown() {
+    let backend = Backend::scripted([Reply::Error(503, Code::Unavailable, Some(120))]).await;
+    let mut otolith = start("otlp_http", backend.address, "{}", "").await;
+    send(otolith.http().await, &spans(0..1)).await;
+    otolith.line_with("will be retried").await;
+    assert_eq!((otolith.terminate().await, backend.span_numbers()), (Some(0), vec![0]));
+}
+
+#[tokio::test]
+async fn a_queue_smaller_than_a_batch_sends_before_it_is_full() {
+    let backend = Backend::start().await;
+    let otolith = start(
+        "otlp_http",
+        backend.address,
+        "{batch: {timeout: 1h}}",
+        "sending_queue: {sizer: items, queue_size: 100}",
+    )
+    .await;
+    send(otolith.http().await, &spans(0..60)).await;
+    backend.records(60).await;
+}
+
+#[tokio::test]
+async fn an_odd_reply_is_named_in_the_log() {
+    use crate::support::server::response;
+    let garbled =
+        [("content-type", "application/grpc"), ("grpc-status", "14"), ("grpc-status-details-bin", "CA4S-_8")];
+    let server = crate::scraping::target(move |request| match request.uri().path() {
+        "/v1/traces" => response(200, &[("content-type", "text/html")], "Sign in"),
+        _ => response(200, &garbled, ""),
+    })
+    .await;
+    for (kind, expected) in
+        [("otlp_http", "a web page, not OTLP"), ("otlp_grpc", "will be retried: it answered Unavailable")]
+    {
+        let otolith = start(kind, server.address, "{}", "").await;
+        send(otolith.http().await, &spans(0..1)).await;
+        assert_has(&otolith.line_with("WARN").await, &[expected]);
+    }
+}

@@ -76,6 +76,12 @@ fn a_pod_is_found_by_what_names_it_and_never_guessed() {
         ),
         pod("shop", "new", "10.0.0.3", &[("/status/startTime", json!("2026-03-03T00:00:00Z"))]),
         pod("shop", "old", "10.0.0.3", &[]),
+        pod(
+            "shop",
+            "ended",
+            "10.0.0.4",
+            &[("/status/phase", json!("Failed")), ("/spec/containers", Value::Null)],
+        ),
         pod("ops", "agent", "192.168.0.1", &[("/spec/hostNetwork", json!(true))]),
     ];
     let rules = |rules: &[&[&str]]| {
@@ -88,7 +94,7 @@ fn a_pod_is_found_by_what_names_it_and_never_guessed() {
         )
     };
     let (name, namespace, ip, node) = ("k8s.pod.name", "k8s.namespace.name", "k8s.pod.ip", "k8s.node.name");
-    let cases: [(&str, Pairs<'_>, Option<&str>); 16] = [
+    let cases: [(&str, Pairs<'_>, Option<&str>); 19] = [
         ("", &[(ip, "10.0.0.1")], Some("shop-web")),
         ("", &[(ip, "fd00:0::1")], Some("shop-web")),
         ("", &[("host.name", "10.0.0.2")], Some("test-web")),
@@ -96,6 +102,9 @@ fn a_pod_is_found_by_what_names_it_and_never_guessed() {
         ("", &[(ip, "192.168.0.1")], None),
         ("", &[(name, "agent")], Some("ops-agent")),
         ("", &[(name, "web")], None),
+        ("", &[(ip, "10.0.0.4")], None),
+        ("", &[(name, "unknown"), (ip, "10.0.0.2")], None),
+        ("", &[("k8s.pod.uid", "recreated"), (name, "agent")], None),
         ("", &[(name, "web"), (namespace, "test")], Some("test-web")),
         ("", &[(name, "done"), (namespace, "test")], None),
         ("filter: {namespace: test}", &[(name, "web")], Some("test-web")),
@@ -107,11 +116,9 @@ fn a_pod_is_found_by_what_names_it_and_never_guessed() {
         (&rules(&[&[name], &[ip]]), &[(name, "unknown"), (ip, "10.0.0.2")], Some("test-web")),
     ];
     for (settings, resource, expected) in cases {
-        assert_eq!(
-            enrich(settings, &pods, resource).get("k8s.pod.uid").map(String::as_str),
-            expected,
-            "{settings} {resource:?}"
-        );
+        let enriched = enrich(settings, &pods, resource);
+        let found = enriched.get("k8s.pod.uid").filter(|_| enriched.contains_key("k8s.pod.start_time"));
+        assert_eq!(found.map(String::as_str), expected, "{settings} {resource:?}");
     }
 }
 

@@ -3,6 +3,7 @@
 mod commands;
 mod configuration;
 mod delivery;
+mod discovery;
 mod exporters;
 mod interop;
 mod json;

@@ -194,6 +194,12 @@ fn an_odd_family_costs_only_itself() {
 }
 
 #[test]
+fn a_series_with_several_timestamps_gives_a_point_for_each() {
+    let export = scrape(&mut cache(), Text, "# TYPE c counter\nc 1 1000\nc 2 2000\n").unwrap();
+    assert_eq!(points(&export), ["counter c{} 1", "counter c{} 2"]);
+}
+
+#[test]
 fn a_series_that_goes_is_marked_stale_once() {
     let mut cache = cache();
     for (page, expected) in [

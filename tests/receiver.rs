@@ -152,6 +152,11 @@ async fn requests_in_the_wrong_place_are_told_the_right_one() {
         ),
         (client::post(http, "/spans", &[JSON], "{").await, 400, r#""code":3"#),
         (client::post(http, "/spans", &[JSON], "{}").await, 200, "{}"),
+        (
+            client::post(http, "/spans", &[JSON], r#"{"resourceLogs":[{}]}"#).await,
+            400,
+            "it holds logs, not traces",
+        ),
         (client::post(grpc, "/v1/traces", &[JSON], "{}").await, 415, "4318"),
     ] {
         assert_eq!(answer.status, status, "{answer:?}");

@@ -9,7 +9,7 @@ use crate::service::{Service, Shortcuts};
 #[derive(clap::Args)]
 pub struct Configuration {
     /// A file in the Collector's YAML, or `env:NAME` or `yaml:TEXT`; later ones override earlier
-    #[arg(long, value_name = "URI", conflicts_with_all = ["scrape", "export", "kubernetes"])]
+    #[arg(long, value_name = "URI", conflicts_with_all = ["scrape", "prometheus_config", "export", "kubernetes"])]
     config: Vec<String>,
     /// Override one setting, as in `processors.batch.timeout=2s`
     #[arg(long, value_name = "KEY=VALUE")]
@@ -17,6 +17,18 @@ pub struct Configuration {
     /// Scrape this Prometheus page every 15 s
     #[arg(long, value_name = "URL")]
     scrape: Vec<String>,
+    /// Scrape what this prometheus.yml describes
+    #[arg(long, value_name = "FILE")]
+    prometheus_config: Option<String>,
+    /// Scrape only targets on the node that K8S_NODE_NAME names, as one of a DaemonSet
+    #[arg(long)]
+    node_local: bool,
+    /// Scrape only targets that have no node: those that --node-local leaves
+    #[arg(long, conflicts_with = "node_local")]
+    nodeless: bool,
+    /// Scrape only the Ith of N parts of the targets, counted from 0
+    #[arg(long, value_name = "I/N")]
+    shard: Option<String>,
     /// Send OTLP to http(s)://HOST:PORT or grpc(s)://HOST:PORT [default: the OTEL_EXPORTER_OTLP_*
     /// variables, or else print]
     #[arg(long, value_name = "URL")]
@@ -45,18 +57,29 @@ impl Configuration {
         if sources.is_empty() {
             let shortcuts = Shortcuts {
                 scrape: &self.scrape,
+                prometheus_config: self.prometheus_config.as_deref(),
+                node_local: self.node_local,
                 export: self.export.as_deref(),
                 kubernetes: self.kubernetes || self.k8s_snapshot.is_some(),
-                moves_otlp_receiver: self
-                    .set
-                    .iter()
-                    .any(|assignment| assignment.starts_with("receivers.otlp.")),
+                moves_otlp_receiver: self.set.iter().any(|assignment| {
+                    assignment.starts_with("receivers.otlp") && assignment.contains("endpoint")
+                }),
             };
             sources.push(Source::Generated { origin: "the flags", settings: shortcuts.settings()? });
         }
-        if let Some(snapshot) = &self.k8s_snapshot {
-            let settings = json!({ "service": { "kubernetes": { "snapshot": snapshot } } });
-            sources.push(Source::Generated { origin: "--k8s-snapshot", settings });
+        // With only --kubernetes, --node-local narrows the watch and there is no scrape to narrow.
+        let may_scrape = !self.kubernetes || self.prometheus_config.is_some() || !self.scrape.is_empty();
+        for (origin, key, value) in [
+            ("--k8s-snapshot", "service::kubernetes::snapshot", self.k8s_snapshot.as_deref()),
+            (
+                "--node-local",
+                "service::scrape::targets",
+                (self.node_local && may_scrape).then_some("node_local"),
+            ),
+            ("--nodeless", "service::scrape::targets", self.nodeless.then_some("nodeless")),
+            ("--shard", "service::scrape::shard", self.shard.as_deref()),
+        ] {
+            sources.extend(value.map(|value| Source::Generated { origin, settings: json!({ key: value }) }));
         }
         sources.extend(self.set.iter().cloned().map(Source::Set));
         Ok(sources)

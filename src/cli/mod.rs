@@ -4,6 +4,7 @@ mod configuration;
 mod demo;
 mod preview;
 mod run;
+mod targets;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -37,6 +38,8 @@ enum Command {
     Components,
     /// Put files of OTLP, or a metrics page, through the processors and print the result
     Preview(preview::Preview),
+    /// List the targets of a running Otolith, with their state and labels
+    Targets(targets::Targets),
     /// Run built-in samples through a real pipeline, and show them before and after
     Demo,
 }
@@ -57,6 +60,7 @@ pub fn main() -> ExitCode {
             serde_saphyr::to_string(&service::catalog()).map_err(Into::into).and_then(print)
         }
         Some(Command::Preview(preview)) => block_on(preview.run()),
+        Some(Command::Targets(targets)) => block_on(targets.run()),
         Some(Command::Demo) => block_on(demo::run()),
     };
     match outcome {

@@ -1,8 +1,10 @@
 //! How an API server is found, and how Otolith proves itself to it.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, anyhow};
 use kube::Config;
-use kube::config::KubeConfigOptions;
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -11,6 +13,9 @@ pub struct Access {
     pub auth_type: Option<AuthType>,
     /// The kubeconfig's context, if not its current one.
     pub context: Option<String>,
+    /// In place of the one in `KUBECONFIG`.
+    #[serde(skip)]
+    pub kubeconfig: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -22,6 +27,7 @@ pub enum AuthType {
     None,
 }
 
+#[derive(Clone)]
 pub(super) struct Connection {
     pub client: kube::Client,
     pub server: String,
@@ -39,6 +45,13 @@ impl Access {
     }
 
     async fn config(&self) -> Result<Config> {
+        if let Some(path) = &self.kubeconfig {
+            return Ok(Config::from_custom_kubeconfig(
+                Kubeconfig::read_from(path)?,
+                &KubeConfigOptions::default(),
+            )
+            .await?);
+        }
         Ok(match (self.auth_type, &self.context) {
             (None, None) => Config::infer().await?,
             (Some(AuthType::KubeConfig), _) | (None, Some(_)) => {

@@ -1,79 +1,128 @@
 //! Kubernetes objects, with only the fields that Otolith reads.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt::Debug;
 
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1 as core;
 use kube::api::ObjectMeta;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct PodObject {
-    pub metadata: ObjectMeta,
-    pub spec: PodSpec,
-    pub status: PodStatus,
+/// A kind that can be watched. All count as namespaced: one that is not is never given a namespace.
+pub trait Object:
+    kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodSpec {
-    pub node_name: String,
-    pub hostname: String,
-    pub host_network: bool,
-    pub containers: Vec<ContainerSpec>,
-    pub init_containers: Vec<ContainerSpec>,
+macro_rules! structs {
+    ($($name:ident { $($(#[$rename:meta])? $field:ident: $type:ty),* $(,)? })*) => {$(
+        #[derive(Clone, Debug, Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        pub struct $name { $($(#[$rename])? pub $field: $type),* }
+    )*};
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct ContainerSpec {
-    pub name: String,
-    pub image: String,
+macro_rules! objects {
+    ($($name:ident: $group:literal $kind:literal $plural:literal;)*) => {$(
+        impl Object for $name {}
+
+        impl kube::Resource for $name {
+            type DynamicType = ();
+            type Scope = NamespaceResourceScope;
+
+            fn group(_: &()) -> Cow<'_, str> { $group.into() }
+            fn version(_: &()) -> Cow<'_, str> { "v1".into() }
+            fn kind(_: &()) -> Cow<'_, str> { $kind.into() }
+            fn plural(_: &()) -> Cow<'_, str> { $plural.into() }
+            fn meta(&self) -> &ObjectMeta { &self.metadata }
+            fn meta_mut(&mut self) -> &mut ObjectMeta { &mut self.metadata }
+        }
+    )*};
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodStatus {
-    pub phase: String,
-    pub start_time: Option<jiff::Timestamp>,
-    #[serde(rename = "podIP")]
-    pub pod_ip: String,
-    #[serde(rename = "podIPs")]
-    pub pod_ips: Vec<PodIp>,
+objects! {
+    PodObject: "" "Pod" "pods";
+    Node: "" "Node" "nodes";
+    Namespace: "" "Namespace" "namespaces";
+    Service: "" "Service" "services";
+    Endpoints: "" "Endpoints" "endpoints";
+    EndpointSlice: "discovery.k8s.io" "EndpointSlice" "endpointslices";
+    Ingress: "networking.k8s.io" "Ingress" "ingresses";
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct PodIp {
-    pub ip: String,
-}
+structs! {
+    PodObject { metadata: ObjectMeta, spec: PodSpec, status: PodStatus }
+    PodSpec {
+        node_name: String,
+        hostname: String,
+        host_network: bool,
+        containers: Vec<ContainerSpec>,
+        init_containers: Vec<ContainerSpec>,
+    }
+    ContainerSpec { name: String, image: String, ports: Vec<Port> }
+    PodStatus {
+        phase: String,
+        start_time: Option<jiff::Timestamp>,
+        #[serde(rename = "hostIP")] host_ip: String,
+        #[serde(rename = "podIP")] pod_ip: String,
+        #[serde(rename = "podIPs")] pod_ips: Vec<Ip>,
+        conditions: Vec<Condition>,
+        container_statuses: Vec<ContainerStatus>,
+        init_container_statuses: Vec<ContainerStatus>,
+    }
+    ContainerStatus { name: String, #[serde(rename = "containerID")] container_id: String }
+    Ip { ip: String }
+    Condition { r#type: String, status: String }
+    Port { name: String, #[serde(alias = "containerPort")] port: Option<u16>, protocol: String, app_protocol: String }
 
-impl kube::Resource for PodObject {
-    type DynamicType = ();
-    type Scope = NamespaceResourceScope;
+    Node { metadata: ObjectMeta, spec: NodeSpec, status: NodeStatus }
+    NodeSpec { #[serde(rename = "providerID")] provider_id: String }
+    NodeStatus { addresses: Vec<NodeAddress>, conditions: Vec<Condition>, daemon_endpoints: Daemons }
+    NodeAddress { r#type: String, address: String }
+    Daemons { kubelet_endpoint: Daemon }
+    Daemon { #[serde(rename = "Port")] port: u16 }
 
-    fn kind(_: &()) -> Cow<'_, str> {
-        core::Pod::kind(&())
+    Namespace { metadata: ObjectMeta }
+
+    Service { metadata: ObjectMeta, spec: ServiceSpec, status: ServiceStatus }
+    ServiceSpec {
+        r#type: String,
+        ports: Vec<Port>,
+        #[serde(rename = "clusterIP")] cluster_ip: String,
+        #[serde(rename = "loadBalancerIP")] load_balancer_ip: String,
+        external_name: String,
+        ip_families: Vec<String>,
+    }
+    ServiceStatus { load_balancer: LoadBalancer }
+    LoadBalancer { ingress: Vec<Ip> }
+
+    Endpoints { metadata: ObjectMeta, subsets: Vec<Subset> }
+    Subset { addresses: Vec<Address>, not_ready_addresses: Vec<Address>, ports: Vec<Port> }
+    Address { ip: String, hostname: String, node_name: String, target_ref: Reference }
+    Reference { kind: String, namespace: String, name: String }
+
+    EndpointSlice { metadata: ObjectMeta, address_type: String, endpoints: Option<Vec<Endpoint>>, ports: Option<Vec<Port>> }
+    Endpoint {
+        addresses: Vec<String>,
+        conditions: BTreeMap<String, bool>,
+        hostname: String,
+        node_name: String,
+        zone: String,
+        target_ref: Reference,
+        deprecated_topology: BTreeMap<String, String>,
     }
 
-    fn group(_: &()) -> Cow<'_, str> {
-        core::Pod::group(&())
-    }
-
-    fn version(_: &()) -> Cow<'_, str> {
-        core::Pod::version(&())
-    }
-
-    fn plural(_: &()) -> Cow<'_, str> {
-        core::Pod::plural(&())
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
+    Ingress { metadata: ObjectMeta, spec: IngressSpec }
+    IngressSpec { ingress_class_name: String, rules: Vec<IngressRule>, tls: Vec<IngressTls> }
+    IngressRule { host: String, http: Option<IngressPaths> }
+    IngressPaths { paths: Vec<IngressPath> }
+    IngressPath { path: String }
+    IngressTls { hosts: Vec<String> }
 }

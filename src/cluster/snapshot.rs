@@ -2,22 +2,21 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Deserialize;
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::objects::PodObject;
-use super::{Pod, Pods};
+use super::watch::AnyWatch;
 use crate::files;
 
 const MAX_BYTES: usize = 256 << 20;
 const HOW_TO_MAKE: &str = "make it with `kubectl get pods --all-namespaces -o yaml`";
 
-pub(super) fn load(path: &Path, pods: &Pods) -> Result<()> {
+pub(super) fn load(path: &Path, watches: &[Box<dyn AnyWatch>]) -> Result<()> {
     let load = || {
         let mut count = 0;
-        for document in documents(&files::read_text(path, MAX_BYTES)?)? {
-            count += add(&document, "", pods)?;
+        for mut document in documents(&files::read_text(path, MAX_BYTES)?)? {
+            drop_nulls(&mut document);
+            count += add(&document, "", watches)?;
         }
         anyhow::Ok(count)
     };
@@ -43,22 +42,25 @@ fn documents(text: &str) -> Result<Vec<Value>> {
     Ok(documents)
 }
 
-/// Adds the pods in an object or list, and counts them. The items of a `PodList` name no kind.
-fn add(object: &Value, implied_kind: &str, pods: &Pods) -> Result<usize> {
+/// To Kubernetes, null is the same as absent.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Object(entries) => entries.retain(|_, value| {
+            drop_nulls(value);
+            !value.is_null()
+        }),
+        _ => {}
+    }
+}
+
+/// Offers an object, or those of a list, and counts the pods. The items of a `PodList` name no kind.
+fn add(object: &Value, implied_kind: &str, watches: &[Box<dyn AnyWatch>]) -> Result<usize> {
     let kind = object["kind"].as_str().unwrap_or(implied_kind);
     if let Some(items) = object["items"].as_array() {
-        return items.iter().map(|item| add(item, kind.trim_end_matches("List"), pods)).sum();
+        return items.iter().map(|item| add(item, kind.trim_end_matches("List"), watches)).sum();
     }
-    match kind {
-        "" => bail!("it holds something that is not a Kubernetes object; {HOW_TO_MAKE}"),
-        "Pod" => {
-            let name = &object["metadata"]["name"];
-            let pod = PodObject::deserialize(object).with_context(|| format!("the pod {name}"))?;
-            // A manifest that was never applied has no UID.
-            let stand_in = || format!("{}/{name}", object["metadata"]["namespace"]);
-            pods.apply(&pod.metadata.uid.clone().unwrap_or_else(stand_in), Pod::new(&pod));
-            Ok(1)
-        }
-        _ => Ok(0),
-    }
+    ensure!(!kind.is_empty(), "it holds something that is not a Kubernetes object; {HOW_TO_MAKE}");
+    watches.iter().try_for_each(|watch| watch.offer(kind, object))?;
+    Ok(usize::from(kind == "Pod"))
 }

@@ -77,7 +77,7 @@ impl<'a> Section<'a> {
         match self.node {
             Some(node) if !node.is_null() => node
                 .text()
-                .ok_or_else(|| de::Error::custom("expected a single value; if it is text, quote it")),
+                .ok_or_else(|| de::Error::custom("expected a single value; quote it if it is text, or with --set write a key that has dots as `{a.b: c}`")),
             _ => Ok(""),
         }
     }

@@ -70,10 +70,9 @@ impl Source {
     }
 
     fn fetch(&self) -> (Location, Result<String, String>) {
-        let with_lines = |source: &str| Location { position: Some((1, 1)), ..Location::of(source) };
         let file = |path: &str| {
             (
-                with_lines(path),
+                Location::start_of(path),
                 files::read_text(Path::new(path), MAX_TEXT_BYTES).map_err(|error| error.to_string()),
             )
         };
@@ -81,7 +80,7 @@ impl Source {
             Self::Uri(uri) => match uri.split_once(':') {
                 Some(("file", path)) => file(path),
                 Some(("env", name)) => {
-                    (with_lines(uri), std::env::var(name).map_err(|error| error.to_string()))
+                    (Location::start_of(uri), std::env::var(name).map_err(|error| error.to_string()))
                 }
                 Some(("yaml", text)) => (Location::of("--config yaml:"), Ok(text.to_owned())),
                 Some((scheme @ ("http" | "https"), _)) => {

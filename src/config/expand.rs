@@ -6,7 +6,7 @@
 use std::env::{self, VarError};
 use std::path::Path;
 
-use super::node::{Location, Node, Reading, Value};
+use super::node::{Guess, Location, Node, Reading, Value};
 use super::problems::{Problems, Severity};
 use super::section::{child_path, item_path};
 use super::yaml;
@@ -79,6 +79,10 @@ impl Expander<'_> {
                 Ok(Node { original: Some(content), location: place.location.clone(), ..tree })
             }
             _ if content.contains('$') => self.scalar(&content, place, depth + 1),
+            // A version such as 1.10, or a commit such as 1234e56, is no number.
+            _ if matches!(Guess::of(&content), Guess::Float(float) if format!("{float:?}") != content) => {
+                Ok(scalar(content, false))
+            }
             _ => Ok(scalar(content, true)),
         }
     }
@@ -122,9 +126,14 @@ impl Expander<'_> {
             true => &self.text(reference, place, depth + 1)?,
             false => reference,
         };
+        // Text that a reference brought in may be a secret that only looks like a reference.
+        let discreetly = |plainly| match depth {
+            0 => plainly,
+            _ => failure("its value holds a `${` that is no valid reference", "write `$${` there"),
+        };
         let (origin, content) = match reference.split_once(':').filter(|(_, rest)| !rest.starts_with('-')) {
-            None => (place.location.clone(), self.variable(reference, place)?),
-            Some(("env", name)) => (place.location.clone(), self.variable(name, place)?),
+            None => (place.location.clone(), self.variable(reference, place).map_err(discreetly)?),
+            Some(("env", name)) => (place.location.clone(), self.variable(name, place).map_err(discreetly)?),
             Some(("yaml", text)) => (place.location.clone(), text.to_owned()),
             Some(("file", path)) => {
                 let text = files::read_text(Path::new(path), MAX_TEXT_BYTES).map_err(|error| {
@@ -132,13 +141,13 @@ impl Expander<'_> {
                 })?;
                 // Editors end a file with a newline, which is no part of the token inside.
                 let text = text.trim_end_matches(['\r', '\n']).to_owned();
-                (Location { position: Some((1, 1)), ..Location::of(path) }, text)
+                (Location::start_of(path), text)
             }
             Some((scheme, _)) => {
-                return Err(failure(
+                return Err(discreetly(failure(
                     format!("`${{{scheme}:...}}` is not supported"),
                     "use `env`, `file` or `yaml`",
-                ));
+                )));
             }
         };
         self.bytes_left = self.bytes_left.checked_sub(content.len()).ok_or_else(too_much)?;

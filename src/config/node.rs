@@ -19,6 +19,11 @@ impl Location {
     pub fn of(source: &str) -> Self {
         Self { source: source.into(), position: None }
     }
+
+    /// The start of a source that has lines.
+    pub fn start_of(source: &str) -> Self {
+        Self { source: source.into(), position: Some((1, 1)) }
+    }
 }
 
 impl fmt::Display for Location {
@@ -164,7 +169,13 @@ impl Serialize for Node {
         let escaped = |text: &str| text.replace('$', "$$");
         match (&self.value, self.reading.get()) {
             (_, Reading::Secret) => serializer.serialize_str("[REDACTED]"),
-            (_, Reading::Text) => serializer.serialize_str(&escaped(self.text().unwrap_or_default())),
+            (_, Reading::Text) => match self.text().unwrap_or_default().split_once('?') {
+                // A query may hold a token.
+                Some((url, _)) if url.starts_with("http://") || url.starts_with("https://") => {
+                    serializer.serialize_str(&format!("{}?[REDACTED]", escaped(url)))
+                }
+                _ => serializer.serialize_str(&escaped(self.text().unwrap_or_default())),
+            },
             (Value::Null, _) => serializer.serialize_none(),
             (Value::Scalar { .. }, _) if self.is_null() => serializer.serialize_none(),
             (Value::Scalar { text, plain }, _) => match Guess::of(text) {

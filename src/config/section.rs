@@ -3,10 +3,15 @@
 //! Several types may each read their own keys from one section. A key that none of them asked for
 //! is reported by [`Section::report_unknown_keys`], so no setting is ever ignored in silence.
 
+use std::path::Path;
+
 use serde::de::DeserializeOwned;
 
+use super::expand::MAX_TEXT_BYTES;
 use super::node::{Location, Node, Reading, Value};
 use super::problems::{Problems, Severity, suggest};
+use super::yaml;
+use crate::files;
 
 /// Reading starts again after each problem, so their number bounds the work.
 const MAX_PROBLEMS_PER_READ: usize = 200;
@@ -92,6 +97,32 @@ impl<'a> Section<'a> {
         items.map(|(index, item)| self.at(Some(item), item_path(&self.path, index))).collect()
     }
 
+    /// Reads another YAML file that this setting names. Nothing in it is expanded, and its
+    /// problems join the report under its own name.
+    pub fn include<T>(&self, path: &Path, read: impl FnOnce(&Section<'_>) -> T) -> Option<T> {
+        let name = path.display().to_string();
+        let text = files::read_text(path, MAX_TEXT_BYTES)
+            .map_err(|error| self.error(format!("{name}: {error}"), ""))
+            .ok()?;
+        let node = yaml::parse(&text, &Location::start_of(&name))
+            .map_err(|error| self.problems.add(self.severity, &error.location, "", &error.message, ""))
+            .ok()?;
+        let root = Section { severity: self.severity, ..Section::root(&node, self.problems) };
+        let value = read(&root);
+        root.report_unknown_keys();
+        Some(value)
+    }
+
+    /// Whether any reader has looked for `key` here.
+    pub fn is_asked_for(&self, key: &str) -> bool {
+        self.node.is_some_and(|node| node.asked_for.borrow().iter().flatten().any(|known| *known == key))
+    }
+
+    /// Whether the key is there, even with no value.
+    pub fn is_written(&self) -> bool {
+        self.node.is_some()
+    }
+
     pub fn is_set(&self) -> bool {
         self.node.is_some_and(|node| !node.is_null())
     }
@@ -101,6 +132,12 @@ impl<'a> Section<'a> {
         if !self.has_failed() {
             self.problems.add(self.severity, self.location, &self.path, message.as_ref(), help.as_ref());
         }
+    }
+
+    /// An error that says all there is to say of this value, so that nothing more is reported.
+    pub fn refuse(&self, message: impl AsRef<str>, help: impl AsRef<str>) {
+        self.error(message, help);
+        self.mark(Reading::Failed);
     }
 
     pub fn warning(&self, message: impl AsRef<str>, help: impl AsRef<str>) {
@@ -170,8 +207,7 @@ impl<'a> Section<'a> {
     /// For a value that is not the `wanted` kind of collection, which is fine only if it is null.
     fn expect_nothing<T>(&self, wanted: &str) -> Vec<T> {
         if self.is_set() {
-            self.error(format!("expected {wanted}"), self.shape_help(wanted));
-            self.mark(Reading::Failed);
+            self.refuse(format!("expected {wanted}"), self.shape_help(wanted));
         }
         Vec::new()
     }

@@ -45,7 +45,17 @@ pub fn explain(error: &(dyn Error + 'static)) -> String {
         (_, Some(io::ErrorKind::ConnectionRefused)) => {
             "check that it is running, and that the address is right"
         }
-        _ => return root.to_string(),
+        _ => match root.to_string() {
+            // These come from hyper, h2 and the resolver, with no type to tell them by.
+            text if text.contains("invalid HTTP version") => {
+                "it does not speak HTTP/1; if that is a gRPC port, use gRPC"
+            }
+            text if text.contains("frame with invalid size") => {
+                "it does not speak gRPC; if that is an HTTP port, use HTTP"
+            }
+            text if text.contains("failed to lookup address") => "check the host's name",
+            text => return text,
+        },
     };
     format!("{root}; {fix}")
 }

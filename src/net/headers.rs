@@ -27,8 +27,9 @@ impl TryFrom<Secret> for SecretValue {
     type Error = &'static str;
 
     fn try_from(secret: Secret) -> Result<Self, Self::Error> {
-        let mut value = HeaderValue::from_str(secret.expose().trim())
-            .map_err(|_| "this cannot be sent as a header; remove line breaks and control characters")?;
+        let mut value = HeaderValue::from_str(secret.expose().trim()).map_err(
+            |_| "this cannot be sent as a header; remove line breaks, and all else but printable ASCII",
+        )?;
         value.set_sensitive(true);
         Ok(Self(value))
     }
@@ -58,8 +59,11 @@ impl<'de> Visitor<'de> for Headers {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((Parsed::<HeaderName>(name), SecretValue(value))) = map.next_entry()? {
-            self.0.try_append(name, value).map_err(de::Error::custom)?;
+        while let Some(name) = map.next_key::<String>()? {
+            // Blamed on the whole map: a name that is not valid may have the secret in it.
+            let invalid = |_| de::Error::custom("a header's name is not valid; write each as `Name: value`");
+            let name = HeaderName::try_from(name).map_err(invalid)?;
+            self.0.try_append(name, map.next_value::<SecretValue>()?.0).map_err(de::Error::custom)?;
         }
         Ok(self)
     }

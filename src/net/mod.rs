@@ -7,6 +7,7 @@ mod endpoint;
 mod gathered;
 pub mod grpc;
 mod headers;
+mod proxy;
 mod server;
 mod tls;
 
@@ -16,5 +17,6 @@ pub use compression::{Compression, Compressor};
 pub use endpoint::{HttpUrl, ListenAddress};
 pub use gathered::Gathered;
 pub use headers::{Headers, media_type};
+pub use proxy::Proxy;
 pub use server::{Handler, Listener, Response, respond};
-pub use tls::{ClientTls, Connector, crypto_provider};
+pub use tls::{ClientTls, Connector, Offer, TlsVersion, crypto_provider};

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
@@ -15,13 +15,22 @@ use rustls::{
 };
 use serde::Deserialize;
 
+use super::Proxy;
 use crate::config::{Secret, Section};
 use crate::files;
 
 const MAX_PEM_BYTES: usize = 16 << 20;
 
 /// Speaks TLS to `https` URLs, and plain text to `http` ones.
-pub type Connector = HttpsConnector<HttpConnector>;
+pub type Connector = HttpsConnector<Proxy>;
+
+/// The versions of HTTP that a client offers in the TLS handshake.
+#[derive(Clone, Copy, Debug)]
+pub enum Offer {
+    Http1,
+    Http2,
+    Both,
+}
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
 pub fn crypto_provider() -> CryptoProvider {
@@ -59,21 +68,33 @@ impl ClientTls {
     /// Reads and checks the block, without opening its files.
     pub fn read(config: &Section<'_>) -> Self {
         let tls: Self = config.read().unwrap_or_default();
-        for (file, pem) in [("ca_file", "ca_pem"), ("cert_file", "cert_pem"), ("key_file", "key_pem")] {
+        tls.check(
+            config,
+            [("ca_file", "ca_pem"), ("cert_file", "cert_pem"), ("key_file", "key_pem")],
+            "server_name_override",
+        );
+        tls
+    }
+
+    /// Takes the names that the settings have in `config`, since Prometheus spells them otherwise.
+    pub fn check(
+        &self,
+        config: &Section<'_>,
+        rivals: [(&'static str, &'static str); 3],
+        name_key: &'static str,
+    ) {
+        for (file, pem) in rivals {
             if config.child(file).is_set() && config.child(pem).is_set() {
                 config.child(pem).error(format!("`{file}` is set too"), "keep one of them");
             }
         }
-        if tls.has_certificate() != (tls.key_file.is_some() || tls.key_pem.is_some()) {
+        if self.has_certificate() != (self.key_file.is_some() || self.key_pem.is_some()) {
             config
                 .error("a client certificate and its key go together", "set both `cert_file` and `key_file`");
         }
-        if tls.server_name().is_err() {
-            config
-                .child("server_name_override")
-                .error("this is not a host name", "write it without scheme or port");
+        if self.server_name().is_err() {
+            config.child(name_key).error("this is not a host name", "write it without scheme or port");
         }
-        tls
     }
 
     pub fn has_ca(&self) -> bool {
@@ -86,10 +107,11 @@ impl ClientTls {
             || self.has_certificate()
             || self.insecure_skip_verify
             || self.server_name_override.is_some()
+            || matches!(self.min_version, TlsVersion::V1_3)
     }
 
-    /// Opens the files. `http2_only` is for gRPC.
-    pub fn connector(&self, uses_tls: bool, http2_only: bool) -> Result<Connector> {
+    /// Opens the files.
+    pub fn connector(&self, uses_tls: bool, offer: Offer, proxy: Proxy) -> Result<Connector> {
         let config = match uses_tls {
             true => self.client_config()?,
             // Spares a plain-text client the time and memory of the system's certificates.
@@ -99,13 +121,17 @@ impl ClientTls {
         if let Some(name) = self.server_name()? {
             builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        Ok(match http2_only {
-            true => builder.enable_http2().wrap_connector(tcp),
-            false => builder.enable_all_versions().wrap_connector(tcp),
+        Ok(match offer {
+            Offer::Http1 => builder.enable_http1().wrap_connector(proxy),
+            Offer::Http2 => builder.enable_http2().wrap_connector(proxy),
+            Offer::Both => builder.enable_all_versions().wrap_connector(proxy),
         })
+    }
+
+    /// When each file was last written, to notice a certificate that has been renewed.
+    pub fn modified(&self) -> [Option<SystemTime>; 3] {
+        [&self.ca_file, &self.cert_file, &self.key_file]
+            .map(|file| file.as_ref()?.metadata().ok()?.modified().ok())
     }
 
     fn has_certificate(&self) -> bool {

@@ -11,7 +11,7 @@ use super::wire::{self, Put};
 
 pub use any_value::Value as AttributeValue;
 
-const KEY: u32 = Message::KeyValue.number("key");
+pub(super) const KEY: u32 = Message::KeyValue.number("key");
 const VALUE: u32 = Message::KeyValue.number("value");
 const STRING_VALUE: u32 = Message::AnyValue.number("stringValue");
 
@@ -96,15 +96,30 @@ pub(super) fn key_of(key_value: &[u8]) -> &[u8] {
 }
 
 /// Appends the content of `key_value` under another key.
-#[inline(always)]
 pub(super) fn put_renamed(out: &mut Vec<u8>, key_value: &[u8], key: &str) {
     out.put_text(KEY, key);
-    match split_plain(key_value) {
-        Some((_, value_field)) => out.extend_from_slice(value_field),
-        None => {
-            let others = wire::fields(key_value).filter(|field| field.number != KEY);
-            others.for_each(|field| out.extend_from_slice(field.raw));
-        }
+    for field in wire::fields(key_value).filter(|field| field.number != KEY) {
+        out.extend_from_slice(field.raw);
+    }
+}
+
+/// An attribute in its usual shape: short, and just a key and then a value. Most of any request is
+/// runs of these, so the walks take them in a loop of their own.
+pub(super) struct Plain<'a> {
+    pub whole: &'a [u8],
+    pub key: &'a [u8],
+    pub value_field: &'a [u8],
+}
+
+impl<'a> Plain<'a> {
+    /// Takes it off the front of a message whose attributes are field `number`, which is below 16.
+    #[inline(always)]
+    pub fn split_off(number: Option<u32>, message: &'a [u8]) -> Option<(Self, &'a [u8])> {
+        let [tag, length @ ..0x80, rest @ ..] = message else { return None };
+        let (whole, after) = rest
+            .split_at_checked(usize::from(*length))
+            .filter(|_| Some(u32::from(*tag)) == number.map(|number| number << 3 | 2))?;
+        split_plain(whole).map(|(key, value_field)| (Self { whole, key, value_field }, after))
     }
 }
 

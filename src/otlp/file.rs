@@ -1,13 +1,11 @@
 //! OTLP in files: JSON, JSON lines, one bare protobuf request, or requests behind 4-byte lengths.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
-use serde::de::IgnoredAny;
+
 use serde_json::value::RawValue;
 
-use super::{Batch, Encoding, Origin, Request, Signal};
+use super::{Batch, Encoding, Origin, Request, Signal, json};
 
 /// A request as it stands in a file of many.
 pub fn entry(request: &Request, encoding: Encoding) -> Vec<Bytes> {
@@ -24,23 +22,19 @@ pub fn entry(request: &Request, encoding: Encoding) -> Vec<Bytes> {
 /// Reads one JSON request after another, however they are spread over lines.
 pub fn read_json(text: &str) -> Result<Vec<Batch>> {
     let mut batches = Vec::new();
-    for (index, request) in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>().enumerate() {
-        let request = request?.get();
-        let read = json_signal(request).and_then(|signal| decode(signal, Encoding::Json, request.as_bytes()));
-        batches.push(read.with_context(|| format!("request {}", index + 1))?);
+    for request in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let request = request?.get().as_bytes();
+        let read = || match json::signals_in(request)?[..] {
+            [signal] => decode(signal, Encoding::Json, request).map(Some),
+            [] if request == b"{}" => Ok(None),
+            _ => bail!("expected exactly one of `resourceSpans`, `resourceMetrics` and `resourceLogs`"),
+        };
+        let before = || &text[..text.as_bytes().element_offset(&request[0]).unwrap_or(0)];
+        batches.extend(read().with_context(|| {
+            format!("the request that begins on line {}", before().matches('\n').count() + 1)
+        })?);
     }
     Ok(batches)
-}
-
-fn json_signal(request: &str) -> Result<Signal> {
-    let keys: BTreeMap<String, IgnoredAny> = serde_json::from_str(request)?;
-    let has_key = |name: &str| keys.keys().any(|key| key.replace('_', "").eq_ignore_ascii_case(name));
-    match Signal::ALL.map(|signal| has_key(signal.request().fields()[0].name)) {
-        [true, false, false] => Ok(Signal::Traces),
-        [false, true, false] => Ok(Signal::Metrics),
-        [false, false, true] => Ok(Signal::Logs),
-        _ => bail!("expected exactly one of `resourceSpans`, `resourceMetrics` and `resourceLogs`"),
-    }
 }
 
 /// Protobuf does not name its signal, but a request is rarely valid as more than one.

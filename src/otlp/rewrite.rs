@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::attribute::{key_of, put_renamed};
+use super::attribute::{KEY, Plain, key_of, put_renamed, split_plain};
 use super::schema::{Message, Role};
 use super::wire::{self, Field, Put};
 
@@ -71,8 +71,15 @@ impl<'a, 'e, E: FnMut(&mut [KeySlot<'_, 'e>])> Walk<'a, 'e, E> {
 
     /// Pushes the message's keys, with the editor's verdicts. Returns whether it has parts to visit.
     fn ask_editor(&mut self, message: Message, content: Range<usize>) -> bool {
-        let (first_slot, mut start, mut has_parts) = (self.slots.len(), content.start, false);
-        for field in wire::fields(&self.output.source[content]) {
+        let (first_slot, attributes, mut has_parts) = (self.slots.len(), message.attributes(), false);
+        let mut rest = &self.output.source[content.clone()];
+        loop {
+            while let Some((plain, after)) = Plain::split_off(attributes, rest) {
+                self.slots.push(KeySlot { start: content.end - rest.len(), ..KeySlot::new(plain.key) });
+                rest = after;
+            }
+            let start = content.end - rest.len();
+            let Some(field) = wire::fields(rest).next() else { break };
             match message.child(field.number) {
                 Some(Message::KeyValue) => {
                     self.slots.push(KeySlot { start, ..KeySlot::new(key_of(field.content())) })
@@ -80,7 +87,7 @@ impl<'a, 'e, E: FnMut(&mut [KeySlot<'_, 'e>])> Walk<'a, 'e, E> {
                 Some(child) => has_parts |= child.role() == Role::RecordPart,
                 None => {}
             }
-            start += field.raw.len();
+            rest = &rest[field.raw.len()..];
         }
         (self.editor)(&mut self.slots[first_slot..]);
         has_parts
@@ -93,13 +100,10 @@ impl<'a, 'e, E: FnMut(&mut [KeySlot<'_, 'e>])> Walk<'a, 'e, E> {
             self.slots[slots.clone()].iter().take_while(|slot| slot.start < offset)
         {
             slots.start += 1;
-            if matches!(edit, Edit::Keep) {
-                continue;
-            }
-            let Some(attribute) = wire::fields(&self.output.source[start..]).next() else { continue };
-            let out = self.output.replace(start..start + attribute.raw.len());
-            if let Edit::Rename(key) = edit {
-                out.put_nested(attribute.number, |out| put_renamed(out, attribute.content(), key));
+            match edit {
+                Edit::Keep => {}
+                Edit::Rename(key) => self.output.rename(start, key),
+                Edit::Remove => _ = self.output.replace(start..start + self.output.field_at(start).raw.len()),
             }
         }
     }
@@ -124,13 +128,36 @@ struct Output<'a> {
     bytes: Vec<u8>,
 }
 
-impl Output<'_> {
+impl<'a> Output<'a> {
+    #[inline(always)]
+    fn field_at(&self, start: usize) -> Field<'a> {
+        wire::fields(&self.source[start..]).next().expect("a slot stands for a field")
+    }
+
+    #[inline(always)]
+    fn rename(&mut self, start: usize, key: &str) {
+        let attribute = self.field_at(start);
+        let end = start + attribute.raw.len();
+        match split_plain(attribute.content()) {
+            // The value stays where it is, and is copied along with whatever follows it.
+            Some((_, value_field)) => {
+                let out = self.replace(start..end - value_field.len());
+                out.put_header(attribute.number, wire::delimited_len(key.len()) + value_field.len());
+                out.put_delimited(KEY, key.as_bytes());
+            }
+            None => self
+                .replace(start..end)
+                .put_nested(attribute.number, |out| put_renamed(out, attribute.content(), key)),
+        }
+    }
+
     /// Where a source offset that lies past all edits will land.
     fn position(&self, offset: usize) -> usize {
         self.bytes.len() + offset - self.consumed
     }
 
     /// Leaves `range` out, and returns the buffer for whatever takes its place.
+    #[inline(always)]
     fn replace(&mut self, range: Range<usize>) -> &mut Vec<u8> {
         if self.consumed == 0 {
             // New keys tend to be longer than old ones.

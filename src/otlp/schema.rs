@@ -286,6 +286,19 @@ static BY_NUMBER: [[Option<FieldSpec>; HIGHEST_NUMBER + 1]; MESSAGES.len()] = {
     table
 };
 
+static ATTRIBUTES: [Option<u32>; MESSAGES.len()] = {
+    let mut table = [None; MESSAGES.len()];
+    let mut cell = 0;
+    while cell < MESSAGES.len() * (HIGHEST_NUMBER + 1) {
+        let (message, number) = (cell / (HIGHEST_NUMBER + 1), cell % (HIGHEST_NUMBER + 1));
+        if let Some(FieldSpec { kind: Kind::Nested(Message::KeyValue), .. }) = BY_NUMBER[message][number] {
+            table[message] = Some(number as u32);
+        }
+        cell += 1;
+    }
+    table
+};
+
 /// Where a message stands on the way from a request down to its records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -315,6 +328,12 @@ impl Message {
             Kind::Nested(child) => Some(child),
             _ => None,
         }
+    }
+
+    /// The number of the field that lists the message's attributes.
+    #[inline]
+    pub fn attributes(self) -> Option<u32> {
+        ATTRIBUTES[self as usize]
     }
 
     /// The number of the field called `name`. In a `const`, a wrong name does not compile.

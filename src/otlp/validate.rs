@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use super::attribute::split_plain;
+use super::attribute::Plain;
 use super::schema::{FieldSpec, Kind, Label, Message, Role};
 use super::wire::{self, Value, WireError};
 
@@ -73,7 +73,15 @@ impl std::error::Error for Invalid {}
 pub fn validate(message: Message, mut bytes: &[u8], depth_left: u32) -> Result<usize, Invalid> {
     let mut records = usize::from(message.role() == Role::Record);
     let mut attributes = 0;
+    // An attribute and its value are two more levels.
+    let plain_attributes = message.attributes().filter(|_| depth_left >= 2);
     while !bytes.is_empty() {
+        if let Some((plain, after)) = Plain::split_off(plain_attributes, bytes)
+            && is_surely_valid(&plain)
+        {
+            (bytes, attributes) = (after, attributes + 1);
+            continue;
+        }
         let field = wire::read_field(&mut bytes, depth_left)?;
         let Some(spec) = message.field(field.number) else { continue };
         records += validate_field(spec, field.value, depth_left).map_err(|invalid| invalid.within(spec))?;
@@ -90,9 +98,6 @@ pub fn validate_field(spec: &FieldSpec, value: Value<'_>, depth_left: u32) -> Re
     match (spec.kind, value) {
         (Kind::Nested(child), Value::Delimited(content)) => {
             let depth_left = depth_left.checked_sub(1).ok_or(WireError::TooDeep)?;
-            if child == Message::KeyValue && depth_left > 0 && is_plain_attribute(content) {
-                return Ok(0);
-            }
             return validate(child, content, depth_left);
         }
         (Kind::Text, Value::Delimited(text)) => {
@@ -119,11 +124,10 @@ pub fn validate_field(spec: &FieldSpec, value: Value<'_>, depth_left: u32) -> Re
     Ok(0)
 }
 
-/// Most of a request is attributes with a short key and a short string or number. In their usual
-/// shape the tags and lengths are below 128 too, so one scan for ASCII checks all of it.
+/// With a string or small number as its value, all tags and lengths of a plain attribute are below
+/// 128, so one scan for ASCII checks the whole of it.
 #[inline(always)]
-fn is_plain_attribute(key_value: &[u8]) -> bool {
-    let Some((_, value_field)) = split_plain(key_value) else { return false };
+fn is_surely_valid(&Plain { whole: key_value, value_field, .. }: &Plain<'_>) -> bool {
     match value_field {
         [_, _, 0x0a, text_len, text @ ..] => usize::from(*text_len) == text.len() && is_ascii(key_value),
         [_, _, 0x10 | 0x18, 0..0x80] => is_ascii(key_value),
@@ -132,12 +136,23 @@ fn is_plain_attribute(key_value: &[u8]) -> bool {
     }
 }
 
-/// Reads the end as a word that overlaps the last. On short strings that is several times faster
-/// than the standard library's loop over the remaining bytes.
+/// Reads a short text as a few overlapping words, which is several times faster than the standard
+/// library's loop over the bytes.
 #[inline(always)]
 fn is_ascii(text: &[u8]) -> bool {
-    let Some(last) = text.last_chunk() else { return text.iter().all(u8::is_ascii) };
-    let (words, _) = text.as_chunks();
-    let bits = words.iter().fold(u64::from_ne_bytes(*last), |bits, word| bits | u64::from_ne_bytes(*word));
-    bits & u64::from_ne_bytes([0x80; 8]) == 0
+    #[inline(always)]
+    fn ends<const N: usize>(text: &[u8]) -> bool {
+        let word = |chunk: Option<&[u8; N]>| {
+            chunk.map_or(0, |chunk| {
+                chunk.as_chunks().0.iter().fold(0, |bits, word| bits | u64::from_ne_bytes(*word))
+            })
+        };
+        (word(text.first_chunk()) | word(text.last_chunk())) & u64::from_ne_bytes([0x80; 8]) == 0
+    }
+    match text.len() {
+        8..16 => ends::<8>(text),
+        16..32 => ends::<16>(text),
+        32..=64 => ends::<32>(text),
+        _ => text.is_ascii(),
+    }
 }

@@ -23,6 +23,8 @@ pub struct Context<'a> {
     /// `type` or `type/name`, as the user wrote it.
     pub id: &'a str,
     pub config: Section<'a>,
+    /// The `service` section, for what concerns the whole process.
+    pub service: &'a Section<'a>,
     pub meter: &'a Meter,
     pub clusters: &'a Clusters,
 }

@@ -17,7 +17,10 @@ pub struct Host {
     stopping: CancellationToken,
     receivers: TaskTracker,
     addresses: Arc<Mutex<Vec<(String, SocketAddr)>>>,
+    reports: Arc<Mutex<Vec<(&'static str, Arc<Report>)>>>,
 }
+
+type Report = dyn Fn() -> serde_json::Value + Send + Sync;
 
 impl Host {
     /// Runs a receiver's task once data may flow. It should end soon after its token is cancelled.
@@ -50,6 +53,21 @@ impl Host {
     /// The address that was bound for a setting, whose port may have been left to the system.
     pub fn address(&self, setting: &str) -> Option<SocketAddr> {
         self.addresses.lock().iter().find(|(name, _)| name == setting).map(|&(_, address)| address)
+    }
+
+    /// Offers a report under `topic`. It is made only when someone asks.
+    pub fn publish(
+        &self,
+        topic: &'static str,
+        report: impl Fn() -> serde_json::Value + Send + Sync + 'static,
+    ) {
+        self.reports.lock().push((topic, Arc::new(report)));
+    }
+
+    /// The list of all reports under `topic`.
+    pub fn published(&self, topic: &str) -> serde_json::Value {
+        let reports = self.reports.lock().clone();
+        reports.iter().filter(|(other, _)| *other == topic).map(|(_, report)| report()).collect()
     }
 
     pub fn is_serving(&self) -> bool {

@@ -9,35 +9,31 @@ use foldhash::HashSet;
 use foldhash::fast::RandomState;
 
 use super::encode::{Identity, Values, Writer, identity};
+use super::families::Families;
 use super::layout::{Layout, Oddities};
 use super::page::{Page, PageError, Sample};
+use super::series::Series;
 use super::{Format, Target};
 use crate::otlp::{Batch, Group, Origin, Resource, Signal};
 
 /// The series that describe a scrape, in the order of the values in [`SeriesCache::report`].
-const REPORT: &str = "\
-# TYPE up gauge
-# HELP up 1 if the scrape succeeded, 0 if not.
-up 0
-# TYPE scrape_duration_seconds gauge
-# HELP scrape_duration_seconds How long the scrape took.
-# UNIT scrape_duration_seconds seconds
-scrape_duration_seconds 0
-# TYPE scrape_samples_scraped gauge
-# HELP scrape_samples_scraped Samples on the target's page.
-scrape_samples_scraped 0
-# TYPE scrape_samples_post_metric_relabeling gauge
-# HELP scrape_samples_post_metric_relabeling Samples left after metric relabeling.
-scrape_samples_post_metric_relabeling 0
-# TYPE scrape_series_added gauge
-# HELP scrape_series_added Series that the last page did not have.
-scrape_series_added 0
-# EOF
-";
+/// The last three are `extra_scrape_metrics`.
+const REPORT: [(&str, &str); 8] = [
+    ("up", "1 if the scrape succeeded, 0 if not."),
+    ("scrape_duration_seconds", "How long the scrape took."),
+    ("scrape_samples_scraped", "Samples on the target's page."),
+    ("scrape_samples_post_metric_relabeling", "Samples left after metric relabeling."),
+    ("scrape_series_added", "Series that the last page did not have."),
+    ("scrape_timeout_seconds", "The target's timeout."),
+    ("scrape_sample_limit", "The target's limit on samples; 0 if it has none."),
+    ("scrape_body_size_bytes", "The size of the page, decompressed; -1 if it was over the limit."),
+];
+/// Room for the report after a page's points, and for exemplars that come and go.
+const SPARE_BYTES: usize = 2048;
 
 pub struct SeriesCache {
     target: Target,
-    series: SeriesTexts,
+    series: Series,
     /// Of the format and the metadata lines.
     metadata_hash: u64,
     hasher: RandomState,
@@ -52,8 +48,23 @@ pub struct Scraped {
     /// The target's own resource comes first, even if it has no points.
     groups: Vec<OpenGroup>,
     pub oddities: Oddities,
-    samples: usize,
-    series_added: usize,
+    pub counts: Counts,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub samples: usize,
+    pub kept: usize,
+    pub added: usize,
+    pub body_size: isize,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refused {
+    #[error(transparent)]
+    Page(#[from] PageError),
+    #[error("{} samples are more than `sample_limit`", .0.kept)]
+    TooManySamples(Counts),
 }
 
 struct OpenGroup {
@@ -72,11 +83,16 @@ impl Scraped {
 
 impl SeriesCache {
     pub fn new(target: Target) -> Self {
-        let report = Page::parse(REPORT.as_bytes(), Format::OpenMetrics, std::iter::empty());
-        let report_layout =
-            report.and_then(|page| Layout::compile(&page, &target)).expect("the report page is valid");
         let (series, hasher, layout) = Default::default();
-        Self { target, series, metadata_hash: 0, hasher, layout, report_layout, last_len: 0 }
+        Self {
+            report_layout: report_layout(&target),
+            target,
+            series,
+            metadata_hash: 0,
+            hasher,
+            layout,
+            last_len: 0,
+        }
     }
 
     pub fn target(&self) -> &Target {
@@ -85,25 +101,42 @@ impl SeriesCache {
 
     /// Turns a page into OTLP, with stale markers for the series that it no longer has.
     /// After an error the cache is as it was.
-    pub fn convert(&mut self, body: &[u8], format: Format, time: SystemTime) -> Result<Scraped, PageError> {
-        let page = Page::parse(body, format, self.series.iter())?;
+    pub fn convert(&mut self, body: &[u8], format: Format, time: SystemTime) -> Result<Scraped, Refused> {
+        let page = Page::parse(body, format, self.series.texts())?;
         let metadata_hash = self.hasher.hash_one((format, &page.metadata));
-        let (mut series_added, mut stale) = (0, Vec::new());
+        let mut counts = Counts {
+            samples: page.samples.len(),
+            kept: self.series.kept,
+            added: 0,
+            body_size: body.len().cast_signed(),
+        };
+        let mut stale = Vec::new();
         if !page.is_as_expected || metadata_hash != self.metadata_hash {
-            let layout = Layout::compile(&page, &self.target)?;
-            stale = self.stale_groups(&layout, time);
-            let mut known: HashSet<_> = self.series.iter().collect();
-            series_added = page.samples.iter().filter(|sample| known.insert(sample.series)).count();
-            (self.series, self.metadata_hash, self.layout) = (SeriesTexts::of(&page), metadata_hash, layout);
+            let families = Families::of(&page);
+            let series = self.series.next(&page, &self.target, &families)?;
+            counts = Counts { kept: series.kept, added: series.added, ..counts };
+            if self.target.job.limits.samples.is_some_and(|limit| series.kept > limit) {
+                return Err(Refused::TooManySamples(counts));
+            }
+            let layout = Layout::compile(&page, &families, &self.target, |index, labels| {
+                series.labels(index, &page, &self.target, labels)
+            })?;
+            stale = stale_groups(&self.layout, &layout, time);
+            (self.series, self.metadata_hash, self.layout) = (series, metadata_hash, layout);
         }
         let mut oddities = self.layout.oddities.clone();
         let values =
             Values::Scraped { samples: &page.samples, honor_timestamps: self.target.job.honor_timestamps };
-        let capacity = self.last_len + self.last_len / 32 + 2 * REPORT.len();
-        let mut groups = groups(&self.layout, values, time, capacity, &mut oddities);
+        let mut groups = groups(
+            &self.layout,
+            values,
+            time,
+            self.last_len + self.last_len / 32 + SPARE_BYTES,
+            &mut oddities,
+        );
         self.last_len = groups.first().map_or(0, |own| own.body.len());
         groups.extend(stale);
-        Ok(Scraped { groups, oddities, samples: page.samples.len(), series_added })
+        Ok(Scraped { groups, oddities, counts })
     }
 
     /// A scrape that failed counts as an empty page, so all series go stale.
@@ -111,31 +144,72 @@ impl SeriesCache {
         self.convert(b"", Format::Text, time).expect("an empty page is valid")
     }
 
+    /// The target is gone, so `up` goes stale as well.
+    pub fn end(mut self, time: SystemTime) -> Scraped {
+        let mut scraped = self.fail(time);
+        scraped.groups.extend(stale_groups(&self.report_layout, &Layout::default(), time));
+        scraped
+    }
+
     /// Adds `up` and the `scrape_*` series, under the target's own resource.
     pub fn report(&self, scraped: &mut Scraped, is_up: bool, time: SystemTime, duration: Duration) {
-        let (samples, added) = (scraped.samples as f64, scraped.series_added as f64);
-        let values = [f64::from(is_up), duration.as_secs_f64(), samples, samples, added];
+        let Counts { samples, kept, added, body_size } = scraped.counts;
+        let (timeout, sample_limit) =
+            (self.target.timeout.as_secs_f64(), self.target.job.limits.samples.unwrap_or(0));
+        let values = [
+            f64::from(is_up),
+            duration.as_secs_f64(),
+            samples as f64,
+            kept as f64,
+            added as f64,
+            timeout,
+            sample_limit as f64,
+            body_size as f64,
+        ];
         let samples = values.map(|value| Sample { value, ..Sample::default() });
         let values = Values::Scraped { samples: &samples, honor_timestamps: false };
         let (layout, own) = (&self.report_layout, &mut scraped.groups[0]);
         own.points += Writer::new(layout, values, time, &mut scraped.oddities)
             .write(&layout.resources[0], &mut own.body);
     }
+}
 
-    fn stale_groups(&self, next: &Layout, time: SystemTime) -> Vec<OpenGroup> {
-        let mut remaining = HashSet::default();
-        for resource in next.resources.iter().filter(|_| !self.layout.parts.is_empty()) {
-            for scope in &resource.scopes {
-                for metric in &scope.metrics {
-                    remaining.extend(
-                        metric.points.iter().map(|point| identity(next, (resource, scope, metric), point)),
-                    );
-                }
+fn report_layout(target: &Target) -> Layout {
+    let series = &REPORT[..if target.job.extra_scrape_metrics { 8 } else { 5 }];
+    let lines =
+        series.iter().map(|(name, help)| format!("# TYPE {name} gauge\n# HELP {name} {help}\n{name} 0\n"));
+    let text = String::from_iter(lines) + "# UNIT scrape_duration_seconds seconds\n# EOF\n";
+    let layout = Page::parse(text.as_bytes(), Format::OpenMetrics, std::iter::empty()).and_then(|page| {
+        // Neither relabeling nor limits apply to these.
+        Layout::compile(&page, &Families::of(&page), target, |index, labels| {
+            labels.read(page.samples[index].series, page.format)?;
+            target.labels.iter().for_each(|(name, value)| labels.set(name, value));
+            target
+                .job
+                .external_labels
+                .iter()
+                .filter(|(name, _)| !["job", "instance"].contains(name))
+                .for_each(|(name, value)| labels.fill(name, value));
+            Ok(true)
+        })
+    });
+    layout.expect("the report page is valid")
+}
+
+/// Stale markers for the points of `last` that `next` does not have.
+fn stale_groups(last: &Layout, next: &Layout, time: SystemTime) -> Vec<OpenGroup> {
+    let mut remaining = HashSet::default();
+    for resource in next.resources.iter().filter(|_| !last.parts.is_empty()) {
+        for scope in &resource.scopes {
+            for metric in &scope.metrics {
+                remaining.extend(
+                    metric.points.iter().map(|point| identity(next, (resource, scope, metric), point)),
+                );
             }
         }
-        let values = Values::Stale { is_gone: &|point: Identity<'_>| !remaining.contains(&point) };
-        groups(&self.layout, values, time, 0, &mut Oddities::default())
     }
+    let values = Values::Stale { is_gone: &|point: Identity<'_>| !remaining.contains(&point) };
+    groups(last, values, time, 0, &mut Oddities::default())
 }
 
 fn groups(
@@ -152,27 +226,4 @@ fn groups(
         OpenGroup { resource: resource.resource.clone(), body, points }
     });
     groups.collect()
-}
-
-/// The series of a page, in order and in one allocation.
-#[derive(Default)]
-struct SeriesTexts {
-    text: Box<str>,
-    lengths: Box<[u32]>,
-}
-
-impl SeriesTexts {
-    fn of(page: &Page<'_>) -> Self {
-        let series = page.samples.iter().map(|sample| sample.series);
-        Self { text: series.clone().collect(), lengths: series.map(|text| text.len() as u32).collect() }
-    }
-
-    fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
-        let mut rest = &*self.text;
-        self.lengths.iter().map(move |&length| {
-            let (series, after) = rest.split_at(length as usize);
-            rest = after;
-            series
-        })
-    }
 }

@@ -1,9 +1,35 @@
 //! A set of labels, sorted by name.
 
 use std::borrow::Cow;
+use std::fmt;
+
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::Format;
-use super::scanner::Scanner;
+use super::scanner::{METRIC_NAME, Scanner};
+
+/// `metric_name_validation_scheme`: which names are allowed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Names {
+    #[default]
+    Utf8,
+    Legacy,
+}
+
+impl Names {
+    pub fn allow_label(self, name: &str) -> bool {
+        self.allow_metric(name) && (self == Self::Utf8 || !name.contains(':'))
+    }
+
+    pub fn allow_metric(self, name: &str) -> bool {
+        let is_legacy = || {
+            !name.starts_with(|c: char| c.is_ascii_digit())
+                && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_:".contains(&b))
+        };
+        !name.is_empty() && (self == Self::Utf8 || is_legacy())
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Labels<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
@@ -31,6 +57,14 @@ impl<'a> Labels<'a> {
         match self.find(&name) {
             Ok(index) => self.0[index].1 = value,
             Err(index) => self.0.insert(index, (name, value)),
+        }
+    }
+
+    /// Sets the label only if it has no value yet.
+    pub fn fill(&mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Cow<'a, str>>) {
+        let name = name.into();
+        if self.get(&name).is_empty() {
+            self.set(name, value);
         }
     }
 
@@ -70,5 +104,29 @@ impl<'a> Labels<'a> {
 
     fn find(&self, name: &str) -> Result<usize, usize> {
         self.0.binary_search_by(|(other, _)| (**other).cmp(name))
+    }
+}
+
+/// As a series in the text format, which [`Labels::read`] reads back.
+impl fmt::Display for Labels<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let escaped = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        write!(f, "{{\"{}\"", escaped(self.get(METRIC_NAME)))?;
+        for (name, value) in self.iter().filter(|(name, _)| *name != METRIC_NAME) {
+            write!(f, ",\"{}\"=\"{}\"", escaped(name), escaped(value))?;
+        }
+        f.write_str("}")
+    }
+}
+
+impl Serialize for Labels<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<N: Into<String>, V: Into<String>> Extend<(N, V)> for Labels<'_> {
+    fn extend<I: IntoIterator<Item = (N, V)>>(&mut self, labels: I) {
+        labels.into_iter().for_each(|(name, value)| self.set(name.into(), value.into()));
     }
 }

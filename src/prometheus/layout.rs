@@ -7,12 +7,11 @@ use std::ops::Range;
 
 use foldhash::fast::RandomState;
 
-use super::Target;
 use super::encode::{self, Shape};
 use super::families::{Families, Member, Role};
-use super::labels::Labels;
 use super::page::{Page, PageError};
 use super::scanner::{METRIC_NAME, parse_number};
+use super::{Labels, Target};
 use crate::otlp::{Attribute, Resource};
 
 type IndexMap<K, V> = indexmap::IndexMap<K, V, RandomState>;
@@ -29,6 +28,8 @@ pub struct Layout {
     pub attributes: Vec<u8>,
     pub parts: Vec<Part>,
     pub oddities: Oddities,
+    /// Whether points with timestamps of their own are marked stale too.
+    pub tracks_timestamps: bool,
 }
 
 #[derive(Debug)]
@@ -59,7 +60,6 @@ pub struct PointLayout {
     pub attributes: Range<u32>,
     /// Sorted by role, then by bound. The first is the [`Role::Value`].
     pub parts: Range<u32>,
-    /// Prometheus marks no series stale that brings its own timestamps.
     pub has_timestamp: bool,
 }
 
@@ -96,14 +96,28 @@ impl fmt::Display for Oddities {
 }
 
 impl Layout {
-    pub fn compile(page: &Page<'_>, target: &Target) -> Result<Self, PageError> {
-        let families = Families::of(page);
-        let mut draft = Draft::default();
+    /// `labels_of` gives the final labels of a sample, or `false` if it is dropped.
+    pub fn compile<'a>(
+        page: &Page<'_>,
+        families: &Families<'_>,
+        target: &Target,
+        labels_of: impl Fn(usize, &mut Labels<'a>) -> Result<bool, String>,
+    ) -> Result<Self, PageError> {
+        let (mut draft, mut labels) = (Draft::default(), Labels::default());
         draft.resource(target.labels.get("job"), target.labels.get("instance"));
-        draft.add_all(0..page.samples.len() as u32, page, target, &families)?;
+        let mut add = |draft: &mut Draft, index: u32, families: &Families<'_>| {
+            let sample = &page.samples[index as usize];
+            let timestamp = sample.unix_millis.filter(|_| target.job.honor_timestamps);
+            let is_kept = labels_of(index as usize, &mut labels);
+            let added = is_kept.and_then(|is_kept| {
+                if is_kept { draft.add(index, timestamp, &mut labels, families) } else { Ok(()) }
+            });
+            added.map_err(|cause| page.error_at(sample, cause))
+        };
+        (0..page.samples.len() as u32).try_for_each(|index| add(&mut draft, index, families))?;
         // Without its count a histogram or summary cannot be written, but its series can.
-        let strays = draft.take_incomplete_points();
-        draft.add_all(strays, page, target, &Families::default())?;
+        let untyped = Families::default();
+        draft.take_incomplete_points().into_iter().try_for_each(|index| add(&mut draft, index, &untyped))?;
         Ok(draft.finish(target))
     }
 
@@ -132,13 +146,7 @@ struct ResourceDraft {
 struct MetricDraft {
     header: Vec<u8>,
     /// A page may give one series several times, if each has a timestamp of its own.
-    points: IndexMap<(Vec<u8>, Option<i64>), PointDraft>,
-}
-
-#[derive(Default)]
-struct PointDraft {
-    parts: Vec<Part>,
-    has_timestamp: bool,
+    points: IndexMap<(Vec<u8>, Option<i64>), Vec<Part>>,
 }
 
 impl Draft {
@@ -151,31 +159,12 @@ impl Draft {
         }
     }
 
-    fn add_all(
-        &mut self,
-        samples: impl IntoIterator<Item = u32>,
-        page: &Page<'_>,
-        target: &Target,
-        families: &Families<'_>,
-    ) -> Result<(), PageError> {
-        let mut labels = Labels::default();
-        for index in samples {
-            let sample = page.samples[index as usize];
-            let fail = |cause| PageError::at(page.text.as_bytes(), sample.series.as_bytes(), cause);
-            labels.read(sample.series, page.format).map_err(fail)?;
-            labels.attach(&target.labels, target.job.honor_labels);
-            let timestamp = sample.unix_millis.filter(|_| target.job.honor_timestamps);
-            self.add(index, timestamp, &mut labels, families).map_err(fail)?;
-        }
-        Ok(())
-    }
-
     /// Removes the points that have no [`Role::Value`], and returns their samples.
     fn take_incomplete_points(&mut self) -> Vec<u32> {
         let mut samples = Vec::new();
         let scopes = self.resources.values_mut().flat_map(|resource| resource.scopes.values_mut());
         for metric in scopes.flat_map(IndexMap::values_mut) {
-            metric.points.retain(|_, PointDraft { parts, .. }| {
+            metric.points.retain(|_, parts| {
                 let is_complete = parts.iter().any(|part| part.role == Role::Value);
                 samples.extend(parts.iter().filter(|_| !is_complete).map(|part| part.sample));
                 is_complete
@@ -192,9 +181,6 @@ impl Draft {
         families: &Families<'_>,
     ) -> Result<(), String> {
         let [name, job, instance] = [METRIC_NAME, "job", "instance"].map(|label| labels.take(label));
-        if name.is_empty() {
-            return Err("the metric has an empty name".to_owned());
-        }
         if name == "target_info" {
             let attributes = || labels.iter().map(|(key, value)| Attribute::text(key, value)).collect();
             self.resource(&job, &instance).target_info.get_or_insert_with(attributes);
@@ -226,14 +212,18 @@ impl Draft {
         let new_metric =
             || MetricDraft { header: encode::metric_header(family), points: IndexMap::default() };
         let points = &mut metrics.entry((Cow::into_owned(metric), shape)).or_insert_with(new_metric).points;
-        let point = points.entry((attributes, timestamp.filter(|_| shape == Shape::Gauge))).or_default();
-        point.parts.push(Part { role, bound, sample });
-        point.has_timestamp |= timestamp.is_some();
+        let point = points.entry((attributes, timestamp)).or_default();
+        point.push(Part { role, bound, sample });
+
         Ok(())
     }
 
     fn finish(self, target: &Target) -> Layout {
-        let mut layout = Layout { oddities: self.oddities, ..Layout::default() };
+        let mut layout = Layout {
+            oddities: self.oddities,
+            tracks_timestamps: target.job.track_timestamps_staleness,
+            ..Layout::default()
+        };
         for ((job, instance), draft) in self.resources {
             let mut resource = target.resource(&job, &instance);
             draft.target_info.into_iter().flatten().for_each(|attribute| resource.upsert(attribute));
@@ -254,12 +244,16 @@ impl Draft {
 impl Layout {
     fn add_metric(&mut self, name: String, shape: Shape, draft: MetricDraft) -> MetricLayout {
         let mut points = Vec::with_capacity(draft.points.len());
-        for ((attributes, _), PointDraft { mut parts, has_timestamp }) in draft.points {
+        for ((attributes, timestamp), mut parts) in draft.points {
             // The sort is stable, so a series that is repeated keeps its first value.
             parts.sort_by(|a, b| a.role.cmp(&b.role).then(a.bound.total_cmp(&b.bound)));
             parts.dedup_by(|a, b| a.role == b.role && a.bound == b.bound);
             let attributes = append(&mut self.attributes, &attributes);
-            points.push(PointLayout { attributes, parts: append(&mut self.parts, &parts), has_timestamp });
+            points.push(PointLayout {
+                attributes,
+                parts: append(&mut self.parts, &parts),
+                has_timestamp: timestamp.is_some(),
+            });
         }
         MetricLayout { name: name.into(), shape, header: draft.header.into(), points: points.into() }
     }

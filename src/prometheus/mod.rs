@@ -1,18 +1,26 @@
-//! Scraping: from a target's page to OTLP, with no pipeline involved.
+//! Scraping: from a `prometheus.yml` to targets, and from their pages to OTLP.
 
 mod cache;
+mod client;
 mod config;
+mod discovery;
 mod encode;
 mod families;
 mod labels;
 mod layout;
 mod page;
+mod relabel;
 mod scanner;
 mod scraper;
+mod series;
+mod share;
 mod target;
 
 pub use cache::SeriesCache;
-pub use config::{Job, read_jobs};
+pub use client::Client;
+pub use config::{Environment, Job, Pool, read_file, read_inline};
+pub use labels::Labels;
 pub use page::{Format, Page};
-pub use scraper::Scraper;
-pub use target::Target;
+pub use scraper::{Outcome, Scraper};
+pub use share::Share;
+pub use target::{Dropped, Target};

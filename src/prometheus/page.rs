@@ -22,7 +22,7 @@ pub struct PageError {
 
 impl PageError {
     /// An error on the line where `part`, a slice of `page`, begins.
-    pub(super) fn at(page: &[u8], part: &[u8], cause: impl Into<String>) -> Self {
+    fn at(page: &[u8], part: &[u8], cause: impl Into<String>) -> Self {
         let offset = part.first().and_then(|first| page.element_offset(first)).unwrap_or(page.len());
         Self { line: memchr::memchr_iter(b'\n', &page[..offset]).count() + 1, cause: cause.into() }
     }
@@ -30,7 +30,7 @@ impl PageError {
 
 #[derive(Debug)]
 pub struct Page<'a> {
-    pub(super) text: &'a str,
+    text: &'a str,
     pub(super) format: Format,
     pub samples: Vec<Sample<'a>>,
     pub(super) metadata: Vec<Metadata<'a>>,
@@ -85,6 +85,10 @@ impl<'a> Page<'a> {
             .map_err(|cause| PageError::at(body, scanner.rest.as_bytes(), cause))?;
         page.is_as_expected &= expected.len() == 0;
         Ok(page)
+    }
+
+    pub(super) fn error_at(&self, sample: &Sample<'_>, cause: String) -> PageError {
+        PageError::at(self.text.as_bytes(), sample.series.as_bytes(), cause)
     }
 
     fn read_lines<'e>(

@@ -1,70 +1,96 @@
-//! One thing to scrape: its URL, and the labels that its series get.
+//! From the labels that discovery gives to one thing to scrape.
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use url::Url;
 
-use super::Job;
-use super::labels::Labels;
+use super::config::Interval;
+use super::share::node_of;
+use super::{Job, Labels, Share};
 use crate::net::HttpUrl;
 use crate::otlp::{Attribute, Resource};
+
+pub(super) const ADDRESS: &str = "__address__";
 
 #[derive(Clone, Debug)]
 pub struct Target {
     pub job: Arc<Job>,
     pub url: HttpUrl,
-    /// `job` and `instance` among them.
-    pub(super) labels: Labels<'static>,
+    /// What its series get, `job` and `instance` among them.
+    pub labels: Labels<'static>,
+    pub interval: Duration,
+    pub timeout: Duration,
+    /// What discovery says of the exporter's own pod and node.
+    kubernetes: Vec<Attribute>,
+}
+
+/// Why something that was discovered is not scraped.
+#[derive(Debug, thiserror::Error)]
+pub enum Dropped {
+    #[error("dropped by relabel_configs[{0}]")]
+    ByRule(usize),
+    #[error("left to the process that scrapes its node, or that scrapes targets with none")]
+    OtherNode,
+    #[error("left to another shard")]
+    OtherShard,
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Job {
+    /// Completes a discovered label set, to what relabeling rules see.
+    pub fn complete(&self, discovered: &mut Labels<'static>) {
+        self.default_labels
+            .iter()
+            .for_each(|(name, value)| discovered.fill(name.to_owned(), value.to_owned()));
+    }
 }
 
 impl Target {
     /// A target with nothing but a job name and an address.
-    pub fn plain(job: &str, address: &str) -> Result<Self, String> {
-        let mut labels = Labels::default();
-        labels.set("__address__", address.to_owned());
-        Self::new(labels, Arc::new(Job::named(job)))
+    pub fn plain(job: &str, address: &str) -> Result<Self, Dropped> {
+        let (job, mut labels) = (Arc::new(Job::named(job)), Labels::default());
+        labels.set(ADDRESS, address.to_owned());
+        job.complete(&mut labels);
+        Self::new(&labels, &job, &Share::default())
     }
 
-    /// Labels that begin with `__` say how to scrape, and do not reach the series.
-    pub(super) fn new(mut labels: Labels<'static>, job: Arc<Job>) -> Result<Self, String> {
-        let address = labels.get("__address__").to_owned();
-        for (name, default) in [
-            ("__scheme__", "http"),
-            ("__metrics_path__", "/metrics"),
-            ("job", &job.name),
-            ("instance", &address),
-        ] {
-            if labels.get(name).is_empty() {
-                labels.set(name, default.to_owned());
-            }
+    /// `discovered` must have been completed by the job.
+    pub fn new(discovered: &Labels<'static>, job: &Arc<Job>, share: &Share) -> Result<Self, Dropped> {
+        if !share.has_node_of(discovered) {
+            return Err(Dropped::OtherNode);
         }
-        let invalid = || format!("`{address}` is not the address of a target");
-        if address.is_empty() || address.contains(['/', '?', '#']) {
-            return Err(invalid());
+        let mut labels = discovered.clone();
+        job.target_rules.apply(&mut labels).map_err(Dropped::ByRule)?;
+        let url = url_of(&labels, job).map_err(Dropped::Invalid)?;
+        let duration = |name| {
+            Interval::try_from(labels.get(name).to_owned()).map(|read| read.0).map_err(Dropped::Invalid)
+        };
+        let (interval, timeout) = (duration("__scrape_interval__")?, duration("__scrape_timeout__")?);
+        if timeout.is_zero() || timeout > interval {
+            return Err(Dropped::Invalid("its timeout is 0, or longer than its interval".to_owned()));
         }
-        let mut url =
-            Url::parse(&format!("{}://{address}", labels.get("__scheme__"))).map_err(|_| invalid())?;
-        url.set_path(labels.get("__metrics_path__"));
-        let mut params = job.params.clone();
-        for (name, value) in
-            labels.iter().filter_map(|(name, value)| Some((name.strip_prefix("__param_")?, value)))
-        {
-            let values = params.entry(name.to_owned()).or_default();
-            values.splice(..values.len().min(1), [value.to_owned()]);
-        }
-        for (name, value) in
-            params.iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value)))
-        {
-            url.query_pairs_mut().append_pair(name, value);
-        }
+        labels.fill("instance", labels.get(ADDRESS).to_owned());
+        // Labels that begin with `__` say how to scrape, and do not reach the series.
         labels.retain(|name, value| !name.starts_with("__") && !value.is_empty());
-        Ok(Self { job, url: url.try_into()?, labels })
+        if !share.has_shard_of(&labels) {
+            return Err(Dropped::OtherShard);
+        }
+        Ok(Self {
+            job: job.clone(),
+            url,
+            labels,
+            interval,
+            timeout,
+            kubernetes: kubernetes_attributes(discovered),
+        })
     }
 
     /// Targets of a job that are equal in this are scraped once.
-    pub fn identity(&self) -> impl Eq + std::hash::Hash + use<> {
-        (self.url.uri(), self.labels.clone())
+    pub fn identity(&self) -> String {
+        format!("{} {} {:?} {:?}", self.url.url(), self.labels, self.interval, self.timeout)
     }
 
     /// The resource of the series with this `job` and `instance`, as the Collector makes it.
@@ -83,10 +109,54 @@ impl Target {
             ("server.port", port),
             ("url.scheme", self.url.url().scheme()),
         ];
-        attributes
-            .into_iter()
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(key, value)| Attribute::text(key, value))
-            .collect()
+        non_empty(attributes).chain(self.kubernetes.iter().cloned()).collect()
     }
+}
+
+fn url_of(labels: &Labels<'_>, job: &Job) -> Result<HttpUrl, String> {
+    let address = labels.get(ADDRESS);
+    let invalid = || format!("{address:?} is not the address of a target");
+    if address.is_empty() || address.contains(['/', '?', '#']) {
+        return Err(invalid());
+    }
+    let mut url = Url::parse(&format!("{}://{address}", labels.get("__scheme__"))).map_err(|_| invalid())?;
+    url.set_path(labels.get("__metrics_path__"));
+    let mut params = job.params.clone();
+    for (name, value) in
+        labels.iter().filter_map(|(name, value)| Some((name.strip_prefix("__param_")?, value)))
+    {
+        let values = params.entry(name.to_owned()).or_default();
+        values.splice(..values.len().min(1), [value.to_owned()]);
+    }
+    for (name, value) in
+        params.iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value)))
+    {
+        url.query_pairs_mut().append_pair(name, value);
+    }
+    url.try_into()
+}
+
+fn kubernetes_attributes(discovered: &Labels<'_>) -> Vec<Attribute> {
+    let meta = |name: &str| discovered.get(&format!("__meta_kubernetes_{name}"));
+    let controller = match meta("pod_controller_kind") {
+        kind @ ("ReplicaSet" | "DaemonSet" | "StatefulSet" | "Job" | "CronJob") => {
+            format!("k8s.{}.name", kind.to_lowercase())
+        }
+        _ => String::new(),
+    };
+    Vec::from_iter(non_empty([
+        ("k8s.namespace.name", meta("namespace")),
+        ("k8s.pod.name", meta("pod_name")),
+        ("k8s.pod.uid", meta("pod_uid")),
+        ("k8s.container.name", meta("pod_container_name")),
+        ("k8s.node.name", node_of(discovered)),
+        (&controller, meta("pod_controller_name")),
+    ]))
+}
+
+fn non_empty<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> impl Iterator<Item = Attribute> {
+    pairs
+        .into_iter()
+        .filter(|(key, value)| !key.is_empty() && !value.is_empty())
+        .map(|(key, value)| Attribute::text(key, value))
 }

@@ -1,8 +1,8 @@
 //! Renames legacy attribute keys, leaving each attribute list with one value for the new key.
 
-use foldhash::HashMap;
 use indexmap::IndexSet;
 
+use super::key_table::KeyTable;
 use crate::otlp::{Batch, Edit, KeySlot};
 
 /// The pairs of legacy and stable name in `conformance/renames.yaml`, in order of precedence.
@@ -16,7 +16,7 @@ pub fn built_in_renames() -> Vec<(String, String)> {
 #[derive(Debug)]
 pub struct Renames {
     /// Holds the new names too, so that one look-up also finds collisions.
-    spellings: HashMap<Box<[u8]>, Spelling>,
+    spellings: KeyTable<Spelling>,
     new_names: Vec<String>,
 }
 
@@ -39,13 +39,13 @@ struct Leader {
 impl Renames {
     /// Takes pairs of old and new name, in order of precedence. No new name may be an old one too.
     pub fn new(renames: impl IntoIterator<Item = (String, String)>) -> Self {
-        let (mut spellings, mut new_names) = (HashMap::default(), IndexSet::new());
+        let (mut spellings, mut new_names) = (Vec::new(), IndexSet::new());
         for (index, (old, new)) in renames.into_iter().enumerate() {
             let (name, _) = new_names.insert_full(new.clone());
-            spellings.entry(old.into_bytes().into()).or_insert(Spelling { name, rank: index + 1 });
-            spellings.insert(new.into_bytes().into(), Spelling { name, rank: NEW_NAME });
+            spellings.push((old, Spelling { name, rank: index + 1 }));
+            spellings.push((new, Spelling { name, rank: NEW_NAME }));
         }
-        Self { spellings, new_names: Vec::from_iter(new_names) }
+        Self { spellings: KeyTable::new(spellings), new_names: Vec::from_iter(new_names) }
     }
 
     pub fn apply(&self, batch: &mut Batch) {

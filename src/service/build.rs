@@ -51,6 +51,11 @@ impl Service {
                 "add `k8s_attributes` to a pipeline",
             );
         }
+        if !at_service.is_asked_for("scrape") && at_service.child("scrape").is_set() {
+            at_service
+                .child("scrape")
+                .error("nothing is scraped", "remove it, or add a `prometheus` receiver");
+        }
         root.report_unknown_keys();
         (!problems.has_errors()).then_some(Self {
             receivers,

@@ -28,13 +28,16 @@ pub fn read_batches(path: &Path, signal: Option<Signal>) -> Result<Vec<Batch>> {
     for (found, wanted) in batches.iter().filter_map(|batch| Some(batch.signal()).zip(signal)) {
         ensure!(found == wanted, "it holds {found}, but --signal says {wanted}");
     }
+    if batches.iter().all(|batch| batch.records() == 0) {
+        tracing::warn!("{} holds no records", path.display());
+    }
     Ok(batches)
 }
 
 fn read_text(text: &str, name: &str) -> Result<Vec<Batch>> {
     ensure!(!text.trim().is_empty(), "it is empty");
     // An editor's line ends and blank last lines were not on the page as it was served.
-    let page = text.trim_end().replace("\r\n", "\n");
+    let page = text.trim_end().replace("\r\n", "\n").replace('\r', "\n");
     let format = if page.ends_with("\n# EOF") { Format::OpenMetrics } else { Format::Text };
     // A page too may begin with a brace, if its first metric has a quoted name.
     if text.trim_start().starts_with(['{', '['])
@@ -42,7 +45,7 @@ fn read_text(text: &str, name: &str) -> Result<Vec<Batch>> {
     {
         return file::read_json(text);
     }
-    let mut cache = SeriesCache::new(Target::plain(name, "localhost").map_err(anyhow::Error::msg)?);
+    let mut cache = SeriesCache::new(Target::plain(name, "localhost")?);
     let scraped = cache.convert(page.as_bytes(), format, SystemTime::now());
     let scraped = scraped.map_err(|error| anyhow!("it is neither OTLP nor a metrics page: {error}"))?;
     if scraped.oddities.series > 0 {

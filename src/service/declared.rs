@@ -14,6 +14,7 @@ pub struct Declared<'a, T: 'static> {
     factories: &'static [Factory<T>],
     sections: IndexMap<&'a str, Section<'a>>,
     used: HashSet<&'a str>,
+    service: Section<'a>,
 }
 
 /// One mention of a declared component.
@@ -29,6 +30,7 @@ impl<'a, T> Declared<'a, T> {
             factories,
             sections: root.child(kind).entries().into_iter().collect(),
             used: HashSet::new(),
+            service: root.child("service"),
         }
     }
 
@@ -55,7 +57,13 @@ impl<'a, T> Declared<'a, T> {
     }
 
     pub fn build(&self, id: &str, meter: &Meter, clusters: &Clusters) -> Option<T> {
-        self.build_from(&Context { id, config: self.sections[id].clone(), meter, clusters })
+        self.build_from(&Context {
+            id,
+            config: self.sections[id].clone(),
+            service: &self.service,
+            meter,
+            clusters,
+        })
     }
 
     /// Checks the components that nothing refers to. They never block a start.
@@ -68,6 +76,7 @@ impl<'a, T> Declared<'a, T> {
             let cx = Context {
                 id,
                 config: section.leniently(),
+                service: &self.service.leniently(),
                 meter: &Meter::default(),
                 clusters: &Clusters::default(),
             };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail};
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
-use url::{Host, Url};
+use url::Url;
 
 use super::otlp_environment::{Destination, destination};
 use crate::net::HttpUrl;
@@ -15,9 +15,11 @@ const SCRAPE_INTERVAL: &str = "15s";
 
 pub struct Shortcuts<'a> {
     pub scrape: &'a [String],
+    pub prometheus_config: Option<&'a str>,
+    pub node_local: bool,
     pub export: Option<&'a str>,
     pub kubernetes: bool,
-    /// Whether `--set` changes the OTLP receiver, which may then be on any port.
+    /// Whether `--set` gives the OTLP receiver an endpoint, which may then be on any port.
     pub moves_otlp_receiver: bool,
 }
 
@@ -27,7 +29,8 @@ impl Shortcuts<'_> {
             Signal::ALL.map(|signal| destination(signal, self.export)).into_iter().collect::<Result<_>>()?;
         let takes_otlp =
             self.moves_otlp_receiver || !destinations.iter().flatten().any(|to| is_own_receiver(&to.url));
-        if !takes_otlp && self.scrape.is_empty() {
+        let scrapers = self.scrapers()?;
+        if !takes_otlp && scrapers.is_empty() {
             bail!(
                 "the export address is where Otolith itself would listen; export elsewhere, or listen elsewhere with \
                  --set receivers.otlp.protocols.grpc.endpoint=ADDRESS and --set receivers.otlp.protocols.http.endpoint=ADDRESS"
@@ -38,21 +41,21 @@ impl Shortcuts<'_> {
         if takes_otlp {
             settings["receivers"]["otlp"] = json!({ "protocols": { "grpc": null, "http": null } });
         }
-        if !self.scrape.is_empty() {
-            let urls: IndexSet<_> = self.scrape.iter().collect();
-            let jobs = urls
-                .into_iter()
-                .map(|url| scrape_job(url).context("--scrape"))
-                .collect::<Result<Vec<_>>>()?;
-            settings["receivers"]["prometheus"] = json!({ "config": { "global": { "scrape_interval": SCRAPE_INTERVAL }, "scrape_configs": jobs } });
+        for (id, scraper) in &scrapers {
+            settings["receivers"][id] = scraper.clone();
+        }
+        if self.kubernetes && self.node_local {
+            settings["processors"]["k8s_attributes"] =
+                json!({ "filter": { "node_from_env_var": "K8S_NODE_NAME" } });
+        }
+        if self.prometheus_config.is_some() {
+            settings["extensions"]["status"] = Value::Null;
+            settings["service"]["extensions"] = json!(["status"]);
         }
         let is_one_destination = destinations.iter().all(|to| *to == destinations[0]);
         for (signal, destination) in Signal::ALL.into_iter().zip(destinations) {
-            let is_scraped = signal == Signal::Metrics && !self.scrape.is_empty();
-            let receivers: Vec<_> = [takes_otlp.then_some("otlp"), is_scraped.then_some("prometheus")]
-                .into_iter()
-                .flatten()
-                .collect();
+            let scraping = scrapers.iter().map(|&(id, _)| id).filter(|_| signal == Signal::Metrics);
+            let receivers: Vec<_> = takes_otlp.then_some("otlp").into_iter().chain(scraping).collect();
             if receivers.is_empty() {
                 continue;
             }
@@ -67,14 +70,30 @@ impl Shortcuts<'_> {
         }
         Ok(settings)
     }
+
+    /// The ids and settings of the `prometheus` receivers.
+    fn scrapers(&self) -> Result<Vec<(&'static str, Value)>> {
+        let mut scrapers =
+            Vec::from_iter(self.prometheus_config.map(|path| ("prometheus", json!({ "config_file": path }))));
+        if !self.scrape.is_empty() {
+            let urls: IndexSet<_> = self.scrape.iter().collect();
+            let jobs = urls
+                .into_iter()
+                .map(|url| scrape_job(url).context("--scrape"))
+                .collect::<Result<Vec<_>>>()?;
+            let config = json!({ "global": { "scrape_interval": SCRAPE_INTERVAL }, "scrape_configs": jobs });
+            scrapers.push((
+                if scrapers.is_empty() { "prometheus" } else { "prometheus/urls" },
+                json!({ "config": config }),
+            ));
+        }
+        Ok(scrapers)
+    }
 }
 
 /// Data that was sent there would come back in, and circle for ever.
 fn is_own_receiver(url: &Url) -> bool {
-    let is_local = match url.host() {
-        Some(Host::Ipv4(ip)) => ip == std::net::Ipv4Addr::LOCALHOST || ip.is_unspecified(),
-        host => host == Some(Host::Domain("localhost")),
-    };
+    let is_local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "0.0.0.0"));
     is_local && matches!(url.port(), Some(4317 | 4318))
 }
 

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
-use otolith::internal::{Format, SeriesCache, Signal, Target, built_in_renames};
+use otolith::internal::{Signal, built_in_renames};
 use serde_json::Value;
 
 use super::collector::{Collector, to_backend};
@@ -136,26 +135,6 @@ async fn real_exporter_pages_give_the_points_that_the_collector_gives() {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn every_valid_openmetrics_case_is_read() {
-    let cases = std::fs::read_to_string(path("openmetrics/cases.jsonl")).unwrap();
-    let cases: Vec<Value> = cases.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let mut refused = Vec::new();
-    for case in &cases {
-        let mut cache = SeriesCache::new(Target::plain("job", "localhost:1").unwrap());
-        let outcome =
-            cache.convert(case["input"].as_str().unwrap().as_bytes(), Format::OpenMetrics, SystemTime::now());
-        refused.extend(
-            outcome
-                .err()
-                .filter(|_| case["should_parse"] == true)
-                .map(|error| format!("{}: {error}", case["name"])),
-        );
-    }
-    assert!(cases.len() > 100 && refused.is_empty(), "{refused:#?}");
-}
-
-#[test]
-#[ignore = "needs the corpus"]
 fn each_built_in_rename_leads_to_a_stable_name_and_agrees_with_the_registry() {
     let mut registry = std::collections::HashMap::new();
     for file in files("semconv/model", "yaml") {
@@ -180,5 +159,26 @@ fn each_built_in_rename_leads_to_a_stable_name_and_agrees_with_the_registry() {
                 "{old} is in neither the registry nor the schema file"
             ),
         }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the corpus and Prometheus"]
+async fn every_openmetrics_case_gets_the_verdict_of_prometheus() {
+    let cases = std::fs::read_to_string(path("openmetrics/cases.jsonl")).unwrap();
+    let input = |line| serde_json::from_str::<Value>(line).unwrap()["input"].as_str().unwrap().into();
+    let pages: Vec<_> =
+        cases.lines().map(|line| ("application/openmetrics-text; version=1.0.0", input(line))).collect();
+    assert!(pages.len() > 100);
+    super::prometheus::expect_same_verdicts(pages).await;
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn real_prometheus_files_validate_unedited() {
+    for file in files("configs/prometheus", "yml") {
+        crate::support::otolith::Folder::new()
+            .run(&["validate", "--prometheus-config", file.to_str().unwrap()])
+            .success();
     }
 }

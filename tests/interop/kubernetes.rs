@@ -16,7 +16,7 @@ use crate::support::{assert_has, eventually};
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
 /// Creates a pod of the Deployment `web`, gives it `ip`, and returns its UID.
-async fn run_pod(api: &ApiServer, name: &str, node: &str, ip: &str) -> String {
+pub async fn run_pod(api: &ApiServer, name: &str, node: &str, ip: &str) -> String {
     let owner = json!({ "apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-5d8f7c9b6", "uid": "set", "controller": true });
     let pod = json!({
         "metadata": { "name": name, "labels": { "pod-template-hash": "5d8f7c9b6" }, "ownerReferences": [owner] },
@@ -50,7 +50,7 @@ async fn pods_are_followed_as_they_come_and_go() {
     run_pod(&api, "elsewhere", "node-2", "127.0.0.9").await;
     let mut command = Otolith::configured(&config(&backend, "filter: {node_from_env_var: NODE}"), &[]);
     let otolith = Otolith::spawn(command.env("KUBECONFIG", api.kubeconfig("admin")).env("NODE", "node-1"));
-    assert_has(&otolith.line_with("listed the pods").await, &["pods=1"]);
+    assert_has(&otolith.line_with("listed the pods").await, &["count=1"]);
     let http = otolith.http().await;
     let name_for =
         async |resource: Pairs<'_>| enriched(http, &backend, resource).await.remove("k8s.pod.name");

@@ -5,4 +5,5 @@ mod api_server;
 mod collector;
 mod corpus;
 mod kubernetes;
+mod prometheus;
 mod python;

@@ -129,6 +129,16 @@ impl Export {
         resources.into_iter().map(Option::get_or_insert_default).collect()
     }
 
+    /// A metrics request for each of this one's resources.
+    pub fn by_resource(self) -> Vec<Self> {
+        let Self::Metrics(metrics) = self else { panic!("only for metrics") };
+        metrics
+            .resource_metrics
+            .into_iter()
+            .map(|group| Self::Metrics(Metrics { resource_metrics: vec![group] }))
+            .collect()
+    }
+
     /// The attributes of the first resource.
     pub fn resource(&self) -> BTreeMap<String, String> {
         texts(&self.clone().resources_mut()[0].attributes)

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use bytes::Bytes;
-use http::{HeaderValue, StatusCode, Uri, header};
+use http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use hyper_util::rt::TokioIo;
 use serde::Deserialize;
 use tonic::transport::{Channel, Endpoint};
@@ -11,9 +12,9 @@ use tonic::{Code, Status};
 use tonic_types::StatusExt;
 use tower::ServiceExt;
 
-use super::{ClientConfig, MAX_RESPONSE_BYTES, http_failure, post, protobuf_receipt};
+use super::{ClientConfig, Connections, MAX_RESPONSE_BYTES, http_failure, post, protobuf_receipt};
 use crate::config::Duration;
-use crate::net::{self, BodyError, BodyReader, Gathered, HttpUrl, grpc};
+use crate::net::{self, BodyError, BodyReader, Gathered, HttpUrl, Offer, Proxy, grpc};
 use crate::otlp::{Encoding, Request, Signal};
 use crate::pipeline::Context;
 use crate::pipeline::delivery::{Exporter, ExporterPlan, Failure, Receipt, Settings};
@@ -53,7 +54,7 @@ struct Config {
 }
 
 struct OtlpGrpc {
-    channel: Channel,
+    channel: Connections<Channel>,
     authority: String,
     config: ClientConfig,
 }
@@ -83,16 +84,19 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
 }
 
 /// Connects at the first call, and again whenever the connection is lost.
-fn channel(authority: &str, uses_tls: bool, config: &mut ClientConfig) -> Result<Channel> {
+fn channel(authority: &str, uses_tls: bool, config: &mut ClientConfig) -> Result<Connections<Channel>> {
     let origin: Uri = format!("{}://{authority}", if uses_tls { "https" } else { "http" }).parse()?;
     // TLS is the connector's business, so only it and the requests learn the real scheme.
     let mut endpoint = Endpoint::from_shared(format!("http://{authority}"))?.origin(origin.clone());
     if let Some(user_agent) = config.headers.remove(header::USER_AGENT) {
         endpoint = endpoint.user_agent(user_agent)?;
     }
-    let connector = config.tls.connector(uses_tls, true)?.map_request(move |_: Uri| origin.clone());
+    let connector = config
+        .tls
+        .connector(uses_tls, Offer::Http2, Proxy::default())?
+        .map_request(move |_: Uri| origin.clone());
     let connector = connector.map_response(|stream| TokioIo::new(Gathered::new(TokioIo::new(stream))));
-    Ok(endpoint.connect_with_connector_lazy(connector))
+    Ok(Connections::new(move || endpoint.connect_with_connector_lazy(connector.clone())))
 }
 
 #[async_trait]
@@ -105,11 +109,11 @@ impl Exporter for OtlpGrpc {
     async fn send(&self, signal: Signal, payload: Vec<Bytes>) -> Result<Receipt, Failure> {
         let request = post(Uri::from_static(signal.grpc_path()), &self.config.headers, payload)
             .map(tonic::body::Body::new);
-        let response = self.channel.clone().oneshot(request).await;
+        let response = self.channel.get().oneshot(request).await;
         let (head, body) = response.map_err(|error| Failure::retryable(net::explain(&error)))?.into_parts();
         let mut body = BodyReader::new(body);
         let message = grpc::read_message(&mut body, &head.headers, MAX_RESPONSE_BYTES).await;
-        let status = Status::from_header_map(body.trailers().unwrap_or(&head.headers));
+        let status = status_in(body.trailers().unwrap_or(&head.headers).clone());
         match (status, message) {
             (Some(status), _) if status.code() != Code::Ok => Err(failure(&status)),
             (Some(_), message) => Ok(protobuf_receipt(&message.ok().flatten().unwrap_or_default())),
@@ -121,9 +125,24 @@ impl Exporter for OtlpGrpc {
         }
     }
 
+    fn abandon_connections(&self) {
+        self.channel.renew();
+    }
+
     fn destination(&self, _: Signal) -> String {
         self.authority.clone()
     }
+}
+
+fn status_in(mut trailers: HeaderMap) -> Option<Status> {
+    // tonic panics on details that are not base64.
+    let is_base64 = |value: &HeaderValue| {
+        value.to_str().is_ok_and(|text| BASE64_STANDARD_NO_PAD.decode(text.trim_end_matches('=')).is_ok())
+    };
+    if let Some(details) = trailers.remove(Status::GRPC_STATUS_DETAILS).filter(is_base64) {
+        trailers.insert(Status::GRPC_STATUS_DETAILS, details);
+    }
+    Status::from_header_map(&trailers)
 }
 
 fn failure(status: &Status) -> Failure {

@@ -6,15 +6,15 @@ use http::{HeaderValue, header};
 use prost::Message;
 use serde::Deserialize;
 
-use super::{ClientConfig, MAX_RESPONSE_BYTES, http_failure, post, protobuf_receipt};
+use super::{ClientConfig, Connections, MAX_RESPONSE_BYTES, http_failure, post, protobuf_receipt};
 use crate::config::{Duration, Section};
-use crate::net::{self, BodyReader, HttpClient, HttpUrl};
+use crate::net::{self, BodyReader, HttpClient, HttpUrl, Offer, Proxy};
 use crate::otlp::{Encoding, PerSignal, Request, Signal};
 use crate::pipeline::Context;
 use crate::pipeline::delivery::{Exporter, ExporterPlan, Failure, Receipt, Settings};
 
 struct OtlpHttp {
-    client: HttpClient,
+    client: Connections<HttpClient>,
     urls: PerSignal<Option<HttpUrl>>,
     encoding: Encoding,
     config: ClientConfig,
@@ -48,8 +48,9 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
             .warning("this has no effect on an `http://` URL", "begin the endpoint with `https://`");
     }
     let open = move || {
+        let connector = config.tls.connector(uses_tls, Offer::Both, Proxy::default())?;
         Ok(OtlpHttp {
-            client: net::http_client(config.tls.connector(uses_tls, false)?),
+            client: Connections::new(move || net::http_client(connector.clone())),
             urls,
             encoding,
             config,
@@ -89,7 +90,7 @@ impl Exporter for OtlpHttp {
 
     async fn send(&self, signal: Signal, payload: Vec<Bytes>) -> Result<Receipt, Failure> {
         let url = self.urls[signal].as_ref().expect("no pipeline is built for a signal without a URL");
-        let response = self.client.request(post(url.uri(), &self.config.headers, payload)).await;
+        let response = self.client.get().request(post(url.uri(), &self.config.headers, payload)).await;
         let (head, body) = response.map_err(|error| Failure::retryable(net::explain(&error)))?.into_parts();
         // The status alone decides what happens to the data; the body only adds to it.
         let body = BodyReader::new(body).content(&head.headers, MAX_RESPONSE_BYTES).await.unwrap_or_default();
@@ -98,6 +99,10 @@ impl Exporter for OtlpHttp {
             return Ok(match encoding {
                 Some(Encoding::Protobuf) => protobuf_receipt(&body),
                 Some(Encoding::Json) => json_receipt(&body).unwrap_or_default(),
+                None if net::media_type(&head.headers) == "text/html" => Receipt {
+                    rejected: 0,
+                    message: "it answered with a web page, not OTLP; check `endpoint`".to_owned(),
+                },
                 None => Receipt::default(),
             });
         }
@@ -106,6 +111,10 @@ impl Exporter for OtlpHttp {
             _ => String::from_utf8_lossy(&body).into_owned(),
         };
         Err(http_failure(&head, message.trim()))
+    }
+
+    fn abandon_connections(&self) {
+        self.client.renew();
     }
 
     fn destination(&self, signal: Signal) -> String {

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use ::http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header, response};
 use bytes::Bytes;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
+use parking_lot::Mutex;
 use prost::Message;
 
 use crate::config::Section;
@@ -36,6 +37,26 @@ impl ClientConfig {
             config.child("headers").warning(format!("`{name}` has no effect: Otolith sets it"), "remove it");
         }
         self.headers.extend(value.map(|value| (name, value)));
+    }
+}
+
+/// Makes a client's connections, and makes them anew when told to. Calls under way keep theirs.
+struct Connections<T> {
+    current: Mutex<T>,
+    make: Box<dyn Fn() -> T + Send + Sync>,
+}
+
+impl<T: Clone> Connections<T> {
+    fn new(make: impl Fn() -> T + Send + Sync + 'static) -> Self {
+        Self { current: Mutex::new(make()), make: Box::new(make) }
+    }
+
+    fn get(&self) -> T {
+        self.current.lock().clone()
+    }
+
+    fn renew(&self) {
+        *self.current.lock() = (self.make)();
     }
 }
 

@@ -5,5 +5,5 @@
 mod read;
 mod write;
 
-pub use read::to_protobuf;
+pub use read::{signals_in, to_protobuf};
 pub use write::from_protobuf;

@@ -9,7 +9,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqA
 use crate::otlp::schema::{FieldSpec, Kind, Label, Message};
 use crate::otlp::validate::Cause;
 use crate::otlp::wire::{MAX_DEPTH, Put, Width, WireError};
-use crate::otlp::{Invalid, Signal};
+use crate::otlp::{Invalid, PerSignal, Signal};
 
 /// The result is well formed, but has still to be validated like any protobuf request.
 pub fn to_protobuf(signal: Signal, json: &[u8]) -> Result<Vec<u8>, Invalid> {
@@ -22,7 +22,35 @@ pub fn to_protobuf(signal: Signal, json: &[u8]) -> Result<Vec<u8>, Invalid> {
         .deserialize_map(request)
         .and_then(|()| parser.end())
         .map_err(|error| Cause::Json(error.to_string()))?;
+    if out.is_empty()
+        && let Some(other) = signals_in(json).unwrap_or_default().into_iter().find(|&found| found != signal)
+    {
+        return Err(Cause::Json(format!("it holds {other}, not {signal}")).into());
+    }
     Ok(out)
+}
+
+/// The signals whose top-level key a JSON object has.
+pub fn signals_in(json: &[u8]) -> serde_json::Result<Vec<Signal>> {
+    struct Signals;
+    impl<'de> Visitor<'de> for Signals {
+        type Value = Vec<Signal>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an OTLP request as a JSON object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Self::Value, A::Error> {
+            let mut found = PerSignal::<bool>::default();
+            while let Some((key, IgnoredAny)) = object.next_entry::<String, _>()? {
+                Signal::ALL
+                    .into_iter()
+                    .for_each(|signal| found[signal] |= field_named(signal.request(), &key).is_some());
+            }
+            Ok(Signal::ALL.into_iter().filter(|&signal| found[signal]).collect())
+        }
+    }
+    serde_json::Deserializer::from_slice(json).deserialize_map(Signals)
 }
 
 struct Object<'a> {
@@ -68,18 +96,22 @@ impl Visitor<'_> for Key {
         f.write_str("a field name")
     }
 
-    /// The specification allows only camel case. The Collector also reads snake case, and skipping
-    /// such keys as unknown would lose data in silence.
     fn visit_str<E>(self, key: &str) -> Result<Self::Value, E> {
-        let fields = self.0.fields();
-        let is_snake_case_of = |name: &str| {
-            key.bytes().filter(|&byte| byte != b'_').eq(name.bytes().map(|byte| byte.to_ascii_lowercase()))
-        };
-        Ok(fields
-            .iter()
-            .find(|spec| spec.name == key)
-            .or_else(|| fields.iter().find(|spec| is_snake_case_of(spec.name))))
+        Ok(field_named(self.0, key))
     }
+}
+
+/// The specification allows only camel case. The Collector also reads snake case, and skipping
+/// such keys as unknown would lose data in silence.
+fn field_named(message: Message, key: &str) -> Option<&'static FieldSpec> {
+    let is_snake_case_of = |name: &str| {
+        key.bytes().filter(|&byte| byte != b'_').eq(name.bytes().map(|byte| byte.to_ascii_lowercase()))
+    };
+    let fields = message.fields();
+    fields
+        .iter()
+        .find(|spec| spec.name == key)
+        .or_else(|| fields.iter().find(|spec| is_snake_case_of(spec.name)))
 }
 
 #[derive(Clone, Copy, PartialEq)]

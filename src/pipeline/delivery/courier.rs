@@ -1,11 +1,14 @@
 //! Takes requests from a queue and sees each of them sent, or counted as dropped.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::queue::{Formed, Queue};
@@ -17,6 +20,9 @@ use crate::throttle::Throttle;
 
 /// At shutdown there is no time for a long backoff.
 const PAUSE_WHILE_DRAINING: Duration = Duration::from_millis(500);
+const MAX_REQUESTED_PAUSE_WHILE_DRAINING: Duration = Duration::from_secs(5);
+/// No real limit on size is below this.
+const TINY_REQUEST_BYTES: usize = 4096;
 /// A backend may ask for any pause, but cannot stop the exporter for good.
 const MAX_REQUESTED_PAUSE: Duration = Duration::from_mins(5);
 const MAX_CAUSE_CHARS: usize = 500;
@@ -31,6 +37,8 @@ pub(super) struct Courier {
     rejected: Loss,
     retries_exhausted: Loss,
     shutdown: Loss,
+    /// Since the start, as logs leave most drops out.
+    lost: AtomicUsize,
     outage: Throttle,
     warnings: Throttle,
 }
@@ -60,6 +68,7 @@ impl Courier {
             rejected: loss("rejected"),
             retries_exhausted: loss("retries_exhausted"),
             shutdown: loss("shutdown"),
+            lost: AtomicUsize::new(0),
             outage: Throttle::default(),
             warnings: Throttle::default(),
             queue,
@@ -86,15 +95,19 @@ impl Courier {
         under_way.shutdown().await;
         let left = courier.queue.records();
         courier.lose(&courier.shutdown, left, "they could not be sent before shutdown");
+        let lost = courier.lost.load(Ordering::Relaxed);
+        if lost > left {
+            tracing::error!("{} dropped {lost} records in all", courier.subject());
+        }
         left
     }
 
     async fn deliver(self: Arc<Self>, Formed { request, batching, bytes }: Formed) {
         // A stack, so that the halves of a request stay in order.
-        let mut pending = vec![request];
+        let (mut pending, mut may_halve) = (vec![request], true);
         while let Some(request) = pending.pop() {
             let halves = match cut_to_fit(&request, batching) {
-                None => self.send(&request).await,
+                None => self.send(&request, &mut may_halve).await,
                 halves => halves,
             };
             pending.extend(halves.into_iter().flatten().rev());
@@ -103,17 +116,21 @@ impl Courier {
     }
 
     /// Settles the request's records, unless it returns halves that are to be sent in its place.
-    async fn send(&self, request: &Request) -> Option<[Request; 2]> {
+    async fn send(&self, request: &Request, may_halve: &mut bool) -> Option<[Request; 2]> {
         let (payload, records, started) = (self.exporter.encode(request), request.records(), Instant::now());
         let retry = self.settings.retry;
         for backoff in retry.pauses() {
             match self.attempt(payload.clone()).await {
                 Ok(receipt) => self.take_receipt(receipt, records),
                 Err(Failure::Permanent(cause)) => self.lose(&self.rejected, records, &cause),
-                Err(Failure::TooLarge(cause)) => match halve(request) {
-                    None => self.lose(&self.rejected, records, &cause),
-                    halves => return halves,
-                },
+                Err(Failure::TooLarge(cause)) => {
+                    if let Some(halves) = may_halve.then(|| halve(request)).flatten() {
+                        return Some(halves);
+                    }
+                    // Then size is not the trouble, and halving all the rest would only flood the backend.
+                    *may_halve &= request.encoded_len() > TINY_REQUEST_BYTES;
+                    self.lose(&self.rejected, records, &cause);
+                }
                 Err(Failure::Retryable { cause, after }) => {
                     let requested = after.unwrap_or_default().min(MAX_REQUESTED_PAUSE);
                     let elapsed_by_then = started.elapsed() + backoff.max(requested);
@@ -132,14 +149,18 @@ impl Courier {
     }
 
     async fn attempt(&self, payload: Vec<Bytes>) -> Result<Receipt, Failure> {
-        let attempt = self.exporter.send(self.queue.signal, payload);
+        // Even a library's panic must not leave records charged to the queue for ever.
+        let attempt = AssertUnwindSafe(self.exporter.send(self.queue.signal, payload)).catch_unwind();
+        let attempt = attempt.map(|outcome| {
+            outcome.unwrap_or_else(|_| Err(Failure::Permanent("the exporter panicked".to_owned())))
+        });
         let Some(limit) = self.settings.timeout else { return attempt.await };
-        let late = |_| {
+        timeout(limit, attempt).await.unwrap_or_else(|_| {
+            self.exporter.abandon_connections();
             Err(Failure::retryable(format!(
                 "no reply within {limit:?}; check the address, or raise `timeout`"
             )))
-        };
-        timeout(limit, attempt).await.unwrap_or_else(late)
+        })
     }
 
     async fn wait(&self, cause: &str, backoff: Duration, requested: Duration) {
@@ -147,12 +168,12 @@ impl Courier {
             tracing::warn!("{} failed, and will be retried: {}", self.subject(), one_line(cause));
         }
         let not_before = Instant::now() + requested;
-        if self.queue.closed.is_cancelled() {
-            sleep(backoff.min(PAUSE_WHILE_DRAINING)).await;
-        } else {
-            self.queue.closed.run_until_cancelled(sleep(backoff)).await;
+        let was_draining = self.queue.closed.is_cancelled();
+        if self.queue.closed.run_until_cancelled(sleep(backoff.max(requested))).await.is_none() {
+            let pause = if was_draining { backoff.min(PAUSE_WHILE_DRAINING) } else { Duration::ZERO };
+            sleep(not_before.duration_since(Instant::now()).clamp(pause, MAX_REQUESTED_PAUSE_WHILE_DRAINING))
+                .await;
         }
-        sleep_until(not_before).await;
     }
 
     fn take_receipt(&self, Receipt { rejected, message }: Receipt, records: usize) {
@@ -173,8 +194,13 @@ impl Courier {
             self.queue.settle(records);
             self.send_failed.add(records);
             loss.dropped.add(records);
+            let lost = self.lost.fetch_add(records, Ordering::Relaxed) + records;
             if loss.logs.fault() {
-                tracing::error!("{} dropped {records} records: {}", self.subject(), one_line(cause));
+                tracing::error!(
+                    "{} dropped {records} records, {lost} so far: {}",
+                    self.subject(),
+                    one_line(cause)
+                );
             }
         }
     }

@@ -32,6 +32,9 @@ pub trait Exporter: Send + Sync {
 
     async fn send(&self, signal: Signal, payload: Vec<Bytes>) -> Result<Receipt, Failure>;
 
+    /// An attempt got no reply in time. Its connection may be dead, and is best not used again.
+    fn abandon_connections(&self) {}
+
     /// Where a signal goes, for messages. It must hold no secret.
     fn destination(&self, signal: Signal) -> String;
 }
@@ -106,7 +109,7 @@ impl Delivery {
         let queue = self.queues.iter().find(|queue| queue.signal == signal).cloned().unwrap_or_else(|| {
             self.queues.push_mut(Queue::new(self.id.clone(), signal, settings.capacity, &self.meter)).clone()
         });
-        queue.add_lane(Batching::combine(batching, settings.batching))
+        queue.add_lane(Batching::combine(batching, settings.batching).within(settings.capacity))
     }
 
     pub fn start(self) -> Result<Delivering> {

@@ -132,6 +132,16 @@ impl Batching {
         }
     }
 
+    /// Sends by the time that half the queue is taken, so that the rest has room for more meanwhile.
+    pub(super) fn within(self, Capacity { sizer, size, bytes }: Capacity) -> Self {
+        let records = if sizer == Sizer::Items { size.div_ceil(2) } else { usize::MAX };
+        Self {
+            send_at_records: self.send_at_records.min(records),
+            send_at_bytes: self.send_at_bytes.min(bytes / 2),
+            ..self
+        }
+    }
+
     fn read(config: &Section<'_>, queue_sizer: Sizer) -> Option<Self> {
         #[derive(Deserialize)]
         struct Config {
@@ -189,6 +199,9 @@ impl Default for Retry {
 impl Retry {
     fn read(config: &Section<'_>) -> Self {
         let retry: Self = config.read().unwrap_or_default();
+        if retry.initial_interval.0 > retry.max_interval.0 && config.child("initial_interval").is_set() {
+            config.child("initial_interval").warning("this is cut to `max_interval`", "raise that too");
+        }
         if !(1.0..=1000.0).contains(&retry.multiplier) {
             config.child("multiplier").error("this is out of range", "write a number from 1 to 1000");
         }

@@ -12,7 +12,11 @@ use crate::otlp::{Group, Resource};
 /// Attributes besides `k8s.pod.ip` in which senders put their address.
 const ADDRESS_KEYS: [&str; 2] = ["ip", "host.name"];
 
-pub struct Association(Vec<Rule>);
+pub struct Association {
+    rules: Vec<Rule>,
+    /// The default rules never pick a pod other than the one that the resource names.
+    is_default: bool,
+}
 
 /// All sources must be present and agree. The first leads to a pod, and the others check it.
 struct Rule(Vec<Source>);
@@ -41,7 +45,7 @@ impl Association {
     pub fn read(config: &Section<'_>) -> Self {
         let rules: Vec<_> = config.items().iter().filter_map(Rule::read).collect();
         if !rules.is_empty() {
-            return Self(rules);
+            return Self { rules, is_default: false };
         }
         let by_identity = [Source::Field(PodField::Uid), Source::Field(PodField::Name)];
         let by_address = [PodField::Ip.key(), "ip"].map(Source::Address);
@@ -49,13 +53,16 @@ impl Association {
             .into_iter()
             .chain(by_address)
             .chain([Source::Connection, Source::Address("host.name")]);
-        Self(sources.map(|source| Rule(vec![source])).collect())
+        Self { rules: sources.map(|source| Rule(vec![source])).collect(), is_default: true }
     }
 
     pub fn find(&self, group: &Group, pods: &Pods, scope: &Scope) -> Option<Arc<Pod>> {
-        self.0.iter().find_map(|Rule(sources)| {
-            let fits =
-                |pod: &Pod| scope.contains(pod) && sources.iter().all(|source| source.agrees(group, pod));
+        self.rules.iter().find_map(|Rule(sources)| {
+            let fits = |pod: &Pod| {
+                scope.contains(pod)
+                    && !(self.is_default && names_another_pod(&group.resource, pod))
+                    && sources.iter().all(|source| source.agrees(group, pod))
+            };
             match sources[0] {
                 Source::Field(PodField::Uid) => pods.by_uid(group.resource.text(PodField::Uid.key())?, fits),
                 Source::Field(_) => pods.by_name(group.resource.text(PodField::Name.key())?, fits),
@@ -121,20 +128,28 @@ impl Source {
     }
 
     fn agrees(self, group: &Group, pod: &Pod) -> bool {
-        let differs = |field| contradicts(&group.resource, pod, field);
         match self {
             // Names are unique only within a namespace.
-            Self::Field(PodField::Name) if differs(PodField::Namespace) => false,
+            Self::Field(PodField::Name) if contradicts(&group.resource, pod, PodField::Namespace) => false,
             Self::Field(field) => {
                 group.resource.text(field.key()).is_some_and(|text| pod.text(field) == Some(text))
             }
             // Data that names another pod has been forwarded, and the connection is the forwarder's.
-            Self::Connection if differs(PodField::Uid) || differs(PodField::Name) => false,
+            Self::Connection if names_another_pod(&group.resource, pod) => false,
             Self::Connection | Self::Address(_) => {
                 self.address(group).is_some_and(|address| pod.addresses.contains(&address))
             }
         }
     }
+}
+
+/// A UID settles it. Without one, the name must not differ.
+fn names_another_pod(resource: &Resource, pod: &Pod) -> bool {
+    contradicts(
+        resource,
+        pod,
+        if resource.text(PodField::Uid.key()).is_some() { PodField::Uid } else { PodField::Name },
+    )
 }
 
 fn contradicts(resource: &Resource, pod: &Pod, field: PodField) -> bool {

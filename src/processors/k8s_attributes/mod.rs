@@ -56,7 +56,15 @@ pub fn build(cx: &Context<'_>) -> Option<Stage> {
             .child("context")
             .error("only a kubeconfig has contexts", "remove it, or set `auth_type: kubeConfig`");
     }
+    if config.wait_for_metadata_timeout.is_some() && !config.wait_for_metadata {
+        cx.config
+            .child("wait_for_metadata_timeout")
+            .warning("this has no effect by itself", "set `wait_for_metadata: true`");
+    }
     if config.passthrough {
+        for (_, setting) in cx.config.entries().into_iter().filter(|(key, _)| *key != "passthrough") {
+            setting.warning("this has no effect with `passthrough`", "remove one or the other");
+        }
         return Some(Stage::process(Passthrough));
     }
     let timeout = config.wait_for_metadata_timeout.unwrap_or(Duration::secs(10));
@@ -64,7 +72,7 @@ pub fn build(cx: &Context<'_>) -> Option<Stage> {
         if config.extract.metadata.is_empty() { DEFAULT_FIELDS.to_vec() } else { config.extract.metadata };
     let help = "Resources for which no pod was found.";
     Some(Stage::process(Enricher {
-        pods: cx.clusters.pods(access, &scope, config.wait_for_metadata.then_some(timeout.0)),
+        pods: cx.clusters.pods(&access, &scope, config.wait_for_metadata.then_some(timeout.0)),
         unmatched: cx.meter.counter(
             "otolith_k8s_attributes_unmatched_resources",
             help,

@@ -1,0 +1,105 @@
+//! `otolith targets`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Deserialize;
+
+use super::print;
+use crate::net::{self, Body, BodyReader, ClientTls, HttpUrl, Offer, Proxy};
+
+const MAX_ANSWER_BYTES: usize = 1 << 30;
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Targets {
+    /// Where the running Otolith's `status` extension listens
+    #[arg(long, value_name = "URL", default_value = "http://localhost:55679")]
+    endpoint: String,
+    /// Also list dropped targets, and the labels from before relabeling
+    #[arg(long, short)]
+    verbose: bool,
+}
+
+type Labels = BTreeMap<String, String>;
+
+#[derive(Deserialize)]
+struct Job {
+    job: String,
+    active: Vec<Active>,
+    dropped: Vec<Dropped>,
+    dropped_count: usize,
+}
+
+#[derive(Deserialize)]
+struct Active {
+    state: String,
+    url: String,
+    labels: Labels,
+    discovered: Labels,
+    duration_seconds: Option<f64>,
+    samples: Option<usize>,
+    error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Dropped {
+    reason: String,
+    discovered: Labels,
+}
+
+impl Targets {
+    pub async fn run(self) -> Result<()> {
+        let url = HttpUrl::try_from(format!("{}/v1/targets", self.endpoint.trim_end_matches('/')))
+            .map_err(anyhow::Error::msg)?;
+        let jobs = tokio::time::timeout(TIMEOUT, fetch(&url)).await.unwrap_or_else(|late| Err(late.into()));
+        let jobs = jobs.with_context(|| format!("cannot ask the `status` extension at {url}"))?;
+        let mut text = String::from(if jobs.is_empty() { "nothing is being scraped\n" } else { "" });
+        jobs.iter().try_for_each(|job| self.describe(job, &mut text))?;
+        print(text)
+    }
+
+    fn describe(
+        &self,
+        Job { job, active, dropped, dropped_count }: &Job,
+        out: &mut String,
+    ) -> std::fmt::Result {
+        let up = active.iter().filter(|target| target.state == "up").count();
+        writeln!(out, "job {job:?}: {up} of {} up, {dropped_count} dropped", active.len())?;
+        for target in active {
+            write!(out, "  {:<7} {}", target.state, target.url.escape_debug())?;
+            if let Some((seconds, samples)) = target.duration_seconds.zip(target.samples) {
+                write!(out, "  {:.0} ms, {samples} samples", seconds * 1000.0)?;
+            }
+            writeln!(out)?;
+            if let Some(error) = &target.error {
+                writeln!(out, "          error: {}", error.replace(char::is_control, " "))?;
+            }
+            writeln!(out, "          labels: {}", listed(&target.labels))?;
+            if self.verbose {
+                writeln!(out, "          before relabeling: {}", listed(&target.discovered))?;
+            }
+        }
+        for Dropped { reason, discovered } in dropped.iter().filter(|_| self.verbose) {
+            let address = discovered.get("__address__").map_or("", String::as_str);
+            writeln!(out, "  dropped {}  {}", address.escape_debug(), reason.replace(char::is_control, " "))?;
+            writeln!(out, "          before relabeling: {}", listed(discovered))?;
+        }
+        Ok(())
+    }
+}
+
+fn listed(labels: &Labels) -> String {
+    Vec::from_iter(labels.iter().map(|(name, value)| format!("{}={value:?}", name.escape_debug()))).join(" ")
+}
+
+async fn fetch(url: &HttpUrl) -> Result<Vec<Job>> {
+    let client =
+        net::http_client(ClientTls::default().connector(url.is_https(), Offer::Both, Proxy::default())?);
+    let response = client.request(http::Request::get(url.uri()).body(Body::default())?).await;
+    let (head, body) = response.map_err(|error| anyhow!(net::explain(&error)))?.into_parts();
+    ensure!(head.status.is_success(), "it answered {}", head.status);
+    Ok(serde_json::from_slice(&BodyReader::new(body).content(&head.headers, MAX_ANSWER_BYTES).await?)?)
+}

@@ -1,0 +1,262 @@
+//! The HTTP client keys of a job or discovery.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use hyper_util::client::proxy::matcher::Matcher;
+use serde::Deserialize;
+
+use crate::config::{Secret, Section};
+use crate::files;
+use crate::net::{ClientTls, HttpUrl, Offer, Proxy, TlsVersion};
+
+const MAX_SECRET_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct ClientConfig {
+    pub(super) auth: Option<Auth>,
+    pub(super) headers: Vec<(HeaderName, Credential)>,
+    pub(super) follow_redirects: bool,
+    pub(super) transport: Transport,
+}
+
+#[derive(Clone, Debug)]
+pub struct Transport {
+    pub tls: ClientTls,
+    pub offer: Offer,
+    pub proxy: Proxy,
+}
+
+#[derive(Clone, Debug)]
+pub enum Auth {
+    Basic { username: Credential, password: Credential },
+    Header { scheme: String, credentials: Credential },
+    OAuth2(Box<OAuth2>),
+}
+
+#[derive(Clone, Debug)]
+pub struct OAuth2 {
+    pub client_id: String,
+    pub client_secret: Credential,
+    pub token_url: HttpUrl,
+    pub form: Vec<(String, String)>,
+    pub transport: Transport,
+}
+
+#[derive(Clone, Debug)]
+pub enum Credential {
+    Inline(Secret),
+    /// Read at each use, since tokens are rotated.
+    File(PathBuf),
+    Empty,
+}
+
+impl Credential {
+    fn read(at: &Section<'_>, key: &'static str, file_key: &'static str, folder: &Path) -> Self {
+        match (at.child(key).read().flatten(), at.child(file_key).read::<Option<PathBuf>>().flatten()) {
+            (Some(_), Some(_)) => {
+                at.child(file_key).error(format!("`{key}` is set too"), "keep one of them");
+                Self::Empty
+            }
+            (Some(secret), None) => Self::Inline(secret),
+            (None, Some(path)) => Self::File(folder.join(path)),
+            (None, None) => Self::Empty,
+        }
+    }
+
+    pub fn reveal(&self) -> Result<String> {
+        Ok(match self {
+            Self::Inline(secret) => secret.expose().to_owned(),
+            Self::File(path) => {
+                let text = files::read_text(path, MAX_SECRET_BYTES);
+                text.with_context(|| format!("cannot read {}", path.display()))?.trim().to_owned()
+            }
+            Self::Empty => String::new(),
+        })
+    }
+}
+
+impl ClientConfig {
+    /// Paths are taken from `folder`. No file is opened.
+    pub fn read(at: &Section<'_>, folder: &Path) -> Self {
+        let mut headers = Vec::new();
+        for (name, at) in at.child("http_headers").entries() {
+            let inline =
+                ["values", "secrets"].into_iter().flat_map(|key| at.child(key).read::<Vec<_>>()).flatten();
+            let files =
+                at.child("files").read::<Vec<PathBuf>>().into_iter().flatten().map(|path| folder.join(path));
+            let values = inline.map(Credential::Inline).chain(files.map(Credential::File));
+            match HeaderName::try_from(name) {
+                Ok(name) => headers.extend(values.map(|value| (name.clone(), value))),
+                Err(_) => at.error("this is not the name of a header", "use letters, digits and `-`"),
+            }
+        }
+        let follow_redirects = at.child("follow_redirects").read().flatten().unwrap_or(true);
+        let offer =
+            if at.child("enable_http2").read().flatten() == Some(false) { Offer::Http1 } else { Offer::Both };
+        Self {
+            auth: Auth::read(at, folder),
+            headers,
+            follow_redirects,
+            transport: Transport::read(at, offer, folder),
+        }
+    }
+}
+
+impl Auth {
+    fn read(at: &Section<'_>, folder: &Path) -> Option<Self> {
+        let [basic, header, oauth2] =
+            ["basic_auth", "authorization", "oauth2"].map(|key| Some(at.child(key)).filter(Section::is_set));
+        let bearer = Credential::read(at, "bearer_token", "bearer_token_file", folder);
+        let kinds = [
+            basic.map(|at| Self::Basic {
+                username: Credential::read(&at, "username", "username_file", folder),
+                password: Credential::read(&at, "password", "password_file", folder),
+            }),
+            header.map(|at| Self::Header {
+                scheme: at.child("type").read().flatten().unwrap_or_else(|| "Bearer".to_owned()),
+                credentials: Credential::read(&at, "credentials", "credentials_file", folder),
+            }),
+            (!matches!(bearer, Credential::Empty))
+                .then(|| Self::Header { scheme: "Bearer".to_owned(), credentials: bearer }),
+            oauth2.and_then(|at| OAuth2::read(&at, folder)).map(|oauth2| Self::OAuth2(Box::new(oauth2))),
+        ];
+        let mut kinds = kinds.into_iter().flatten();
+        let first = kinds.next();
+        if kinds.next().is_some() {
+            at.error(
+                "more than one kind of authentication is set",
+                "keep one of `basic_auth`, `authorization`, `bearer_token` and `oauth2`",
+            );
+        }
+        first
+    }
+}
+
+impl OAuth2 {
+    fn read(at: &Section<'_>, folder: &Path) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Config {
+            client_id: String,
+            token_url: HttpUrl,
+            scopes: Option<Vec<String>>,
+            endpoint_params: Option<BTreeMap<String, String>>,
+            grant_type: Option<Grant>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        enum Grant {
+            ClientCredentials,
+        }
+        let client_secret = Credential::read(at, "client_secret", "client_secret_file", folder);
+        let transport = Transport::read(at, Offer::Both, folder);
+        let Config {
+            client_id,
+            token_url,
+            scopes,
+            endpoint_params,
+            grant_type: None | Some(Grant::ClientCredentials),
+        } = at.read()?;
+        let mut form = BTreeMap::from([("grant_type".to_owned(), "client_credentials".to_owned())]);
+        form.extend(scopes.map(|scopes| ("scope".to_owned(), scopes.join(" "))));
+        form.extend(endpoint_params.unwrap_or_default());
+        Some(Self { client_id, client_secret, token_url, form: Vec::from_iter(form), transport })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TlsConfig {
+    ca: Option<Secret>,
+    cert: Option<Secret>,
+    key: Option<Secret>,
+    ca_file: Option<PathBuf>,
+    cert_file: Option<PathBuf>,
+    key_file: Option<PathBuf>,
+    server_name: Option<String>,
+    insecure_skip_verify: bool,
+    min_version: Option<Version>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum Version {
+    Tls12,
+    Tls13,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ProxyConfig {
+    /// It may hold a password.
+    proxy_url: Option<Secret>,
+    no_proxy: String,
+    proxy_from_environment: bool,
+    proxy_connect_header: BTreeMap<String, Vec<Secret>>,
+}
+
+impl Transport {
+    fn read(at: &Section<'_>, offer: Offer, folder: &Path) -> Self {
+        let at_tls = at.child("tls_config");
+        let config: TlsConfig = at_tls.read().unwrap_or_default();
+        let [ca_file, cert_file, key_file] =
+            [config.ca_file, config.cert_file, config.key_file].map(|path| Some(folder.join(path?)));
+        let tls = ClientTls {
+            ca_file,
+            cert_file,
+            key_file,
+            ca_pem: config.ca,
+            cert_pem: config.cert,
+            key_pem: config.key,
+            server_name_override: config.server_name,
+            insecure_skip_verify: config.insecure_skip_verify,
+            min_version: if let Some(Version::Tls13) = config.min_version {
+                TlsVersion::V1_3
+            } else {
+                TlsVersion::V1_2
+            },
+            ..ClientTls::default()
+        };
+        tls.check(&at_tls, [("ca_file", "ca"), ("cert_file", "cert"), ("key_file", "key")], "server_name");
+        Self { tls, offer, proxy: read_proxy(at) }
+    }
+}
+
+fn read_proxy(at: &Section<'_>) -> Proxy {
+    let config: ProxyConfig = at.read().unwrap_or_default();
+    let matcher = match (config.proxy_url, config.proxy_from_environment) {
+        (Some(url), false) if url::Url::parse(url.expose()).is_ok_and(|url| url.scheme() == "http") => {
+            Some(Matcher::builder().all(url.expose()).no(&config.no_proxy).build())
+        }
+        (Some(_), _) => {
+            at.child("proxy_url").error(
+                "this must be an `http://` URL, and stand alone",
+                "correct it, or remove `proxy_from_environment`",
+            );
+            None
+        }
+        (None, from_environment) => {
+            if !config.no_proxy.is_empty() {
+                at.child("no_proxy").error("this goes with `proxy_url`", "set that, or remove this");
+            }
+            from_environment.then(Matcher::from_env)
+        }
+    };
+    let mut connect_headers = HeaderMap::new();
+    for (name, value) in config
+        .proxy_connect_header
+        .iter()
+        .flat_map(|(name, values)| values.iter().map(move |value| (name, value)))
+    {
+        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.expose()).ok());
+        if header.is_none_or(|(name, value)| connect_headers.try_append(name, value).is_err()) {
+            at.child("proxy_connect_header")
+                .entry(name)
+                .error("this cannot be sent as a header", "remove control characters");
+        }
+    }
+    Proxy { matcher: matcher.map(Arc::new), connect_headers }
+}

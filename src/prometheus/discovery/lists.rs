@@ -1,0 +1,193 @@
+//! Discovery from lists of `{targets, labels}`: in the configuration, in files, or behind a URL.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use async_trait::async_trait;
+use http::{HeaderMap, HeaderValue, header};
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::Discovery;
+use crate::config::Section;
+use crate::files;
+use crate::net::{self, HttpUrl};
+use crate::prometheus::client::ClientConfig;
+use crate::prometheus::config::{Interval, matching_files};
+use crate::prometheus::target::ADDRESS;
+use crate::prometheus::{Client, Labels, Target};
+use crate::throttle::Throttle;
+
+const MAX_LIST_BYTES: usize = 64 << 20;
+/// Files are compared this often, since mounted ones change by a swapped link that no watch sees.
+const FILE_POLL: Duration = Duration::from_secs(5);
+const HTTP_POLL: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Group {
+    targets: Option<Vec<String>>,
+    labels: Option<BTreeMap<String, String>>,
+}
+
+struct Lists {
+    origin: Origin,
+    state: Mutex<State>,
+    faults: Throttle,
+}
+
+#[derive(Default)]
+struct State {
+    /// By file or URL. A list that cannot be read keeps its last good content.
+    groups: BTreeMap<String, Vec<Group>>,
+    version: u64,
+}
+
+enum Origin {
+    Static,
+    Files { patterns: Vec<PathBuf>, every: Duration },
+    Http { url: HttpUrl, client: Box<Client>, every: Duration },
+}
+
+fn lists(origin: Origin, state: State) -> Arc<dyn Discovery> {
+    Arc::new(Lists { origin, state: Mutex::new(state), faults: Throttle::default() })
+}
+
+pub fn read_static(config: &Section<'_>, has_final_addresses: bool) -> Arc<dyn Discovery> {
+    let groups: Vec<Group> = config.read().unwrap_or_default();
+    for at in
+        config.items().iter().flat_map(|group| group.child("targets").items()).filter(|_| has_final_addresses)
+    {
+        if let Some(Err(why)) = at.read().map(|address: String| Target::plain("job", &address)) {
+            at.error(
+                why.to_string(),
+                "write `host:port`, and put the rest in `scheme`, `metrics_path` and `params`",
+            );
+        }
+    }
+    lists(Origin::Static, State { groups: BTreeMap::from([(String::new(), groups)]), version: 0 })
+}
+
+pub fn read_files(config: &Section<'_>, folder: &Path) -> Option<Arc<dyn Discovery>> {
+    #[derive(Deserialize)]
+    struct Config {
+        files: Vec<PathBuf>,
+    }
+    let every = refresh_interval(config).map_or(FILE_POLL, |every| every.min(FILE_POLL));
+    let patterns = config.read::<Config>()?.files.iter().map(|pattern| folder.join(pattern)).collect();
+    Some(lists(Origin::Files { patterns, every }, State::default()))
+}
+
+pub fn read_http(config: &Section<'_>, folder: &Path) -> Option<Arc<dyn Discovery>> {
+    #[derive(Deserialize)]
+    struct Config {
+        url: HttpUrl,
+    }
+    let (client, every) =
+        (Client::new(ClientConfig::read(config, folder)), refresh_interval(config).unwrap_or(HTTP_POLL));
+    Some(lists(
+        Origin::Http { url: config.read::<Config>()?.url, client: Box::new(client), every },
+        State::default(),
+    ))
+}
+
+fn refresh_interval(config: &Section<'_>) -> Option<Duration> {
+    config.child("refresh_interval").read().map(|Interval(every)| every).filter(|every| !every.is_zero())
+}
+
+#[async_trait]
+impl Discovery for Lists {
+    fn visit(&self, visit: &mut dyn FnMut(Labels<'static>)) {
+        let origin_label = match self.origin {
+            Origin::Static => None,
+            Origin::Files { .. } => Some("__meta_filepath"),
+            Origin::Http { .. } => Some("__meta_url"),
+        };
+        for (name, groups) in &self.state.lock().groups {
+            for (group, address) in groups
+                .iter()
+                .flat_map(|group| group.targets.iter().flatten().map(move |address| (group, address)))
+            {
+                let mut labels = Labels::default();
+                labels.extend(group.labels.iter().flatten());
+                labels
+                    .extend(origin_label.map(|label| (label, name)).into_iter().chain([(ADDRESS, address)]));
+                visit(labels);
+            }
+        }
+    }
+
+    fn version(&self) -> u64 {
+        self.state.lock().version
+    }
+
+    async fn poll(&self) {
+        loop {
+            let (lists, every) = match &self.origin {
+                Origin::Static => return,
+                Origin::Files { patterns, every } => (read_all(patterns), every),
+                Origin::Http { url, client, every } => {
+                    let late = |_| Err(anyhow!("no answer within {every:?}"));
+                    let list =
+                        tokio::time::timeout(*every, fetch(client, url, *every)).await.unwrap_or_else(late);
+                    (vec![(url.url().to_string(), list)], every)
+                }
+            };
+            self.update(lists);
+            tokio::time::sleep(*every).await;
+        }
+    }
+}
+
+impl Lists {
+    fn update(&self, lists: Vec<(String, Result<Vec<Group>>)>) {
+        let (mut state, mut groups) = (self.state.lock(), BTreeMap::new());
+        for (name, list) in lists {
+            let list = list.unwrap_or_else(|error| {
+                if self.faults.fault() {
+                    let shown = name.split('?').next().unwrap_or_default();
+                    tracing::warn!(
+                        "cannot read the targets in {shown}, and keeps those it had: {}",
+                        format!("{error:#}").escape_debug()
+                    );
+                }
+                state.groups.get(&name).cloned().unwrap_or_default()
+            });
+            groups.insert(name, list);
+        }
+        if groups != state.groups {
+            *state = State { groups, version: state.version + 1 };
+        }
+    }
+}
+
+fn read_all(patterns: &[PathBuf]) -> Vec<(String, Result<Vec<Group>>)> {
+    // JSON is YAML too.
+    let read = |path: &Path| {
+        let budget = serde_saphyr::budget! { max_events: MAX_LIST_BYTES, max_nodes: MAX_LIST_BYTES };
+        let options = serde_saphyr::options! { budget: budget, with_snippet: false };
+        let groups: Option<_> =
+            serde_saphyr::from_str_with_options(&files::read_text(path, MAX_LIST_BYTES)?, options)?;
+        Ok(groups.unwrap_or_default())
+    };
+    let lists = patterns.iter().flat_map(|pattern| match matching_files(pattern) {
+        Ok(paths) => paths.iter().map(|path| (path.display().to_string(), read(path))).collect(),
+        Err(why) => vec![(pattern.display().to_string(), Err(anyhow!(why)))],
+    });
+    lists.collect()
+}
+
+async fn fetch(client: &Client, url: &HttpUrl, every: Duration) -> Result<Vec<Group>> {
+    let mut headers = HeaderMap::new();
+    headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
+    headers.insert("x-prometheus-refresh-interval-seconds", every.as_secs_f64().to_string().try_into()?);
+    let mut answer = client.get(url, &headers).await?;
+    ensure!(
+        net::media_type(&answer.headers) == "application/json",
+        "its Content-Type is not application/json"
+    );
+    Ok(serde_json::from_slice(&answer.body.content(&answer.headers, MAX_LIST_BYTES).await?)?)
+}

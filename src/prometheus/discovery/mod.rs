@@ -1,0 +1,48 @@
+//! Where a job's targets come from.
+
+mod kubernetes;
+mod lists;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Environment, Labels};
+use crate::config::Section;
+
+#[async_trait]
+pub trait Discovery: Send + Sync {
+    /// Gives the labels of each target as it is known now.
+    fn visit(&self, visit: &mut dyn FnMut(Labels<'static>));
+
+    /// Changes whenever `visit` might give something else.
+    fn version(&self) -> u64;
+
+    /// Keeps it up to date, if nothing else does. It need never return.
+    async fn poll(&self) {}
+}
+
+/// Reads every kind of discovery of one job.
+pub fn read(job: &Section<'_>, folder: &Path, environment: &Environment<'_>) -> Vec<Arc<dyn Discovery>> {
+    let items = |key| job.child(key).items().into_iter();
+    // Relabeling may make an address of anything, such as a URL to probe.
+    let has_final_addresses = !job.child("relabel_configs").is_set();
+    let mut discoveries = vec![lists::read_static(&job.child("static_configs"), has_final_addresses)];
+    discoveries.extend(items("file_sd_configs").filter_map(|at| lists::read_files(&at, folder)));
+    discoveries.extend(items("http_sd_configs").filter_map(|at| lists::read_http(&at, folder)));
+    discoveries
+        .extend(items("kubernetes_sd_configs").flat_map(|at| kubernetes::read(&at, folder, environment)));
+
+    for (key, at) in job.entries() {
+        if let Some(kind) =
+            key.strip_suffix("_sd_configs").filter(|kind| !["file", "http", "kubernetes"].contains(kind))
+        {
+            at.refuse(
+                format!("{kind} discovery is not supported"),
+                "use static, file, http or kubernetes discovery",
+            );
+        }
+    }
+    discoveries
+}

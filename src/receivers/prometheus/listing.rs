@@ -1,0 +1,51 @@
+//! A job's targets as JSON, for `otolith targets`.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::pool::RunningPool;
+use crate::prometheus::{Labels, Outcome};
+
+/// For a job with no `keep_dropped_targets`.
+const DROPPED_LISTED: usize = 1000;
+
+pub fn of(running: &RunningPool) -> Value {
+    let job = &running.pool.job;
+    let (mut active, mut dropped, mut dropped_count, mut seen) = (Vec::new(), Vec::new(), 0, HashSet::new());
+    running.visit(|discovered, target| match target {
+        Ok(target) if seen.insert(target.identity()) => {
+            let mut entry =
+                running.last_outcome(&target).map_or_else(|| json!({ "state": "pending" }), describe);
+            entry["url"] = target.url.to_string().into();
+            entry["labels"] = json!(target.labels);
+            entry["discovered"] = without_params(discovered);
+            active.push(entry);
+        }
+        Ok(_) => {}
+        Err(reason) => {
+            dropped_count += 1;
+            if dropped.len() < job.limits.dropped_targets.unwrap_or(DROPPED_LISTED) {
+                dropped
+                    .push(json!({ "reason": reason.to_string(), "discovered": without_params(discovered) }));
+            }
+        }
+    });
+    json!({ "job": job.name, "active": active, "dropped": dropped, "dropped_count": dropped_count })
+}
+
+fn describe(Outcome { time, duration, error, samples, .. }: Outcome) -> Value {
+    json!({
+        "state": if error.is_none() { "up" } else { "down" },
+        "last_scrape": jiff::Timestamp::try_from(time).ok(),
+        "duration_seconds": duration.as_secs_f64(),
+        "samples": samples,
+        "error": error,
+    })
+}
+
+/// A query parameter may be a token.
+fn without_params(mut discovered: Labels<'_>) -> Value {
+    discovered.retain(|name, _| !name.starts_with("__param_"));
+    json!(discovered)
+}

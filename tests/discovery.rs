@@ -1,0 +1,227 @@
+//! From a `prometheus.yml` to targets: discovery, relabeling, sharing, and `otolith targets`.
+
+use serde_json::{Value, json};
+
+use crate::pages::points;
+use crate::scraping::{TEXT, target};
+use crate::support::backend::Backend;
+use crate::support::otolith::{ANY_METRICS_PORT, Folder, Otolith, command};
+use crate::support::server::response;
+use crate::support::{assert_has, client, eventually, unused_address};
+
+/// Runs `--prometheus-config`, with every port left to the system.
+pub async fn start(config: &str, backend: &Backend, flags: &[&str], variables: &[(&str, &str)]) -> Otolith {
+    let ports = [
+        "extensions.status.endpoint=127.0.0.1:0",
+        "receivers.otlp.protocols={grpc: {enabled: false}, http: {endpoint: '127.0.0.1:0'}}",
+    ];
+    let mut command =
+        command(&["--prometheus-config", config, "--export", &format!("http://{}", backend.address)]);
+    command.args(ports.into_iter().chain([ANY_METRICS_PORT]).flat_map(|setting| ["--set", setting]));
+    Otolith::spawn(command.args(flags).envs(variables.iter().copied())).ready().await
+}
+
+/// The `active` or `dropped` targets of all jobs.
+pub async fn targets(otolith: &Otolith, which: &str) -> Vec<Value> {
+    let jobs: Vec<Value> =
+        serde_json::from_slice(&client::get(otolith.address("status").await, "/v1/targets").await.body)
+            .unwrap();
+    jobs.iter().flat_map(|job| job[which].as_array().unwrap().clone()).collect()
+}
+
+async fn instances(otolith: &Otolith) -> Vec<String> {
+    targets(otolith, "active")
+        .await
+        .iter()
+        .map(|target| target["labels"]["instance"].as_str().unwrap().to_owned())
+        .collect()
+}
+
+#[tokio::test]
+async fn a_whole_prometheus_yml_runs_unedited() {
+    let (folder, backend) = (Folder::new(), Backend::start().await);
+    let exporter = target(|request| {
+        response(200, &[TEXT], format!("probed{{query=\"{}\"}} 1\n", request.uri().query().unwrap()))
+    })
+    .await;
+    folder.write("more.yml", "scrape_configs:\n- job_name: idle\n");
+    let config = format!(
+        r#"global:
+  evaluation_interval: 1m
+  external_labels: {{cluster: "${{CLUSTER}}-$$"}}
+rule_files: [missing.yml]
+alerting: {{alertmanagers: []}}
+scrape_config_files: ["mo*.yml"]
+scrape_configs:
+- job_name: probe
+  static_configs:
+  - targets: ["https://example.com/a"]
+    labels: {{probe: true}}
+  - targets: [unwanted]
+  relabel_configs:
+  - {{source_labels: [probe], regex: true, action: keep}}
+  - source_labels: [__address__]
+    regex: https://(.*)
+    replacement: ${{1}}
+    target_label: __param_target
+  - {{source_labels: [__param_target], target_label: instance}}
+  - {{target_label: __address__, replacement: "{}"}}
+"#,
+        exporter.address
+    );
+    let otolith =
+        start(&folder.write("prometheus.yml", config), &backend, &[], &[("CLUSTER", "north")]).await;
+    assert_has(&otolith.output(), &["no use for `rule_files`, `alerting`, `evaluation_interval`"]);
+    let scraped = &backend.records(6).await[0];
+    let expected = [
+        "gauge probed{cluster=north-$,probe=true,query=target=example.com%2Fa} 1",
+        "gauge up{cluster=north-$,probe=true} 1",
+    ];
+    assert_eq!(
+        (&points(scraped)[..2], &*scraped.resource()["service.instance.id"]),
+        (&expected.map(String::from)[..], "example.com/a")
+    );
+
+    let endpoint = format!("http://{}", otolith.address("status").await);
+    let listing = folder.run(&["targets", "--verbose", "--endpoint", &endpoint]).success();
+    let expected = [
+        "job \"probe\": 1 of 1 up, 1 dropped",
+        "ms, 1 samples",
+        "labels: instance=\"example.com/a\" job=\"probe\" probe=\"true\"",
+        "before relabeling: __address__=\"https://example.com/a\"",
+        "dropped unwanted  dropped by relabel_configs[0]",
+        "job \"idle\": 0 of 0 up",
+    ];
+    assert_has(&listing, &expected);
+    let nobody = format!("http://{}", unused_address());
+    assert_has(
+        &folder.run(&["targets", "--endpoint", &nobody]).failure(2),
+        &["`status` extension", "check that it is running"],
+    );
+}
+
+#[test]
+fn mistakes_in_a_prometheus_yml_are_reported_at_its_own_lines() {
+    let folder = Folder::new();
+    for (job, expected) in [
+        ("consul_sd_configs: [{server: a}]", "consul discovery is not supported"),
+        ("scrape_intervall: 1s", "did you mean `scrape_interval`?"),
+        ("scrape_timeout: 2m", "longer than the scrape interval"),
+        ("static_configs: [{targets: ['http://a/b']}]", "write `host:port`"),
+        ("relabel_configs: [{regex: '(', action: keep}]", "unclosed group"),
+        ("relabel_configs: [{regex: 'a)(b', action: keep}]", "unopened group"),
+        ("relabel_configs: [{action: hashmod, target_label: a}]", "needs a modulus"),
+        ("relabel_configs: [{action: labeldrop, source_labels: [a]}]", "does not take this key"),
+        ("relabel_configs: [{source_labels: [a]}]", "add `target_label`"),
+        ("bearer_token: a, basic_auth: {username: b}", "more than one kind of authentication"),
+        ("kubernetes_sd_configs: [{role: pods}]", "did you mean `pod`?"),
+        ("scrape_native_histograms: true", "not supported"),
+    ] {
+        folder.write("p.yml", format!("scrape_configs:\n- {{job_name: a, {job}}}\n"));
+        let report = folder.run(&["validate", "--prometheus-config", "p.yml"]).failure(1);
+        assert_has(&report, &["error: p.yml:2:", expected]);
+        assert_eq!(report.matches("error: ").count(), 1, "{report}");
+    }
+    folder.write("p.yml", "scrape_configs: [{job_name: a}]");
+    for (flags, expected) in [
+        (&["--prometheus-config", "p.yml", "--shard", "3/3"][..], "counted from 0"),
+        (&["--prometheus-config", "p.yml", "--node-local"], "K8S_NODE_NAME is not set"),
+        (&["--prometheus-config", "missing.yml"], "missing.yml: No such file"),
+        (&["--shard", "0/2"], "nothing is scraped"),
+    ] {
+        assert_has(&folder.run(&[&["validate"], flags].concat()).failure(1), &[expected]);
+    }
+}
+
+#[tokio::test]
+async fn targets_follow_files_and_urls_and_go_stale_when_removed() {
+    let (folder, backend) = (Folder::new(), Backend::start().await);
+    let exporter = target(|_| response(200, &[TEXT], "a 1\n")).await;
+    let address = exporter.address;
+    let list = move |instance: &str| {
+        json!([{ "targets": [address], "labels": { "instance": instance } }]).to_string()
+    };
+    let service =
+        target(move |_| response(200, &[("content-type", "application/json")], list("from-url"))).await;
+    folder.write("targets-a.json", list("first"));
+    let discovery = format!(
+        "file_sd_configs: [{{files: [targets-*], refresh_interval: 50ms}}], http_sd_configs: [{{url: 'http://{}'}}]",
+        service.address
+    );
+    let config =
+        folder.write("p.yml", format!("scrape_configs: [{{job_name: a, scrape_interval: 1s, {discovery}}}]"));
+    let otolith = start(&config, &backend, &[], &[]).await;
+    let become_ = async |expected: &[&str]| {
+        eventually("the targets", async || (instances(&otolith).await == expected).then_some(())).await
+    };
+    let has_point = |instance: &str, point: &str| {
+        let mut groups = backend.accepted().into_iter().flat_map(|export| export.by_resource());
+        groups.any(|group| {
+            group.resource()["service.instance.id"] == instance
+                && points(&group).iter().any(|found| found == point)
+        })
+    };
+    become_(&["first", "from-url"]).await;
+    eventually("a scrape", async || has_point("first", "gauge a{} 1").then_some(())).await;
+
+    // Renamed into place, so that it is never read half-written.
+    std::fs::rename(folder.write("new", "[{targets: "), folder.path("targets-a.json")).unwrap();
+    assert_has(&otolith.line_with("keeps those it had").await, &["targets-a.json"]);
+    become_(&["first", "from-url"]).await;
+
+    std::fs::remove_file(folder.path("targets-a.json")).unwrap();
+    folder.write("targets-b.yml", format!("- targets: ['{address}']\r\n  labels: {{instance: 2}}\r\n"));
+    become_(&["2", "from-url"]).await;
+    eventually("stale markers", async || {
+        (has_point("first", "gauge a{} stale") && has_point("first", "gauge up{} stale")).then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn processes_that_share_a_file_scrape_each_target_once() {
+    let (folder, backend, port) = (Folder::new(), Backend::start().await, unused_address().port());
+    let pod = |index: usize| {
+        json!({
+            "kind": "Pod",
+            "metadata": { "name": format!("pod-{index}"), "namespace": "shop", "uid": index.to_string() },
+            "spec": { "nodeName": format!("node-{}", index % 2), "containers": [{ "name": "app", "ports": [{ "containerPort": port }] }] },
+            "status": { "podIP": format!("127.0.1.{index}") },
+        })
+    };
+    let snapshot = folder.write(
+        "pods.json",
+        json!({ "kind": "List", "items": Value::from_iter((1..=12).map(pod)) }).to_string(),
+    );
+    let jobs = format!(
+        "[{{job_name: a, kubernetes_sd_configs: [{{role: pod}}], static_configs: [{{targets: ['127.0.0.1:{port}']}}]}}]"
+    );
+    let config = folder.write("p.yml", format!("scrape_configs: {jobs}"));
+    let share = async |flags: &[&str], node| {
+        instances(
+            &start(
+                &config,
+                &backend,
+                &[flags, &["--k8s-snapshot", &snapshot]].concat(),
+                &[("K8S_NODE_NAME", node)],
+            )
+            .await,
+        )
+        .await
+    };
+    let mut all = share(&[], "node-0").await;
+    all.sort();
+    assert_eq!(all.len(), 13);
+    let by_node = vec![
+        share(&["--node-local"], "node-0").await,
+        share(&["--node-local"], "node-1").await,
+        share(&["--nodeless"], "").await,
+    ];
+    let by_shard = vec![share(&["--shard", "0/2"], "").await, share(&["--shard", "1/2"], "").await];
+    for parts in [by_node, by_shard] {
+        assert!(parts.iter().all(|part| !part.is_empty()), "{parts:?}");
+        let mut together = parts.concat();
+        together.sort();
+        assert_eq!(together, all);
+    }
+}
