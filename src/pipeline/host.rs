@@ -17,10 +17,10 @@ pub struct Host {
     stopping: CancellationToken,
     receivers: TaskTracker,
     addresses: Arc<Mutex<Vec<(String, SocketAddr)>>>,
-    reports: Arc<Mutex<Vec<(&'static str, Arc<Report>)>>>,
+    reports: Arc<Mutex<Vec<(&'static str, Report)>>>,
 }
 
-type Report = dyn Fn() -> serde_json::Value + Send + Sync;
+type Report = Arc<dyn Fn() -> serde_json::Value + Send + Sync>;
 
 impl Host {
     /// Runs a receiver's task once data may flow. It should end soon after its token is cancelled.

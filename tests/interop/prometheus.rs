@@ -117,8 +117,7 @@ async fn damaged_pages_get_the_verdict_of_prometheus() {
         [("text/plain", text), ("application/openmetrics-text", open)].into_iter().cycle().take(600).map(
             |(media_type, clean)| {
                 let (mut page, at) = (clean.as_bytes().to_vec(), random.usize(..clean.len()));
-                let typed =
-                    random.choice(b" \t\n\r\"\\{},=#a1-.:_").map(|byte| *byte).filter(|_| random.u8(..4) > 0);
+                let typed = random.choice(b" \t\n\r\"\\{},=#a1-.:_").copied().filter(|_| random.u8(..4) > 0);
                 page.splice(at..at + usize::from(typed.is_none() || random.bool()), typed);
                 (media_type, page)
             },

@@ -104,7 +104,9 @@ fn basic(username: &str, password: &str) -> String {
 /// Pools for plain text and for TLS, each made at its first use, and again when a certificate
 /// file changes. A file that is missing fails a request, not the start.
 #[derive(Default)]
-struct Connections([Mutex<Option<(HttpClient, [Option<SystemTime>; 3])>>; 2]);
+struct Connections([Mutex<Option<(HttpClient, FileTimes)>>; 2]);
+
+type FileTimes = [Option<SystemTime>; 3];
 
 impl Connections {
     async fn send(
