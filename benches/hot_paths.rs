@@ -4,7 +4,6 @@
 #[expect(dead_code, reason = "the tests use the rest")]
 mod telemetry;
 
-use std::fmt::Write;
 use std::time::SystemTime;
 
 use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
@@ -50,20 +49,7 @@ fn walker(criterion: &mut Criterion) {
 }
 
 fn parser(criterion: &mut Criterion) {
-    let mut page = String::new();
-    for series in 0..SERIES {
-        let family = series / 50;
-        if series % 50 == 0 {
-            writeln!(
-                page,
-                "# HELP app_work_{family}_total Work done.\n# TYPE app_work_{family}_total counter"
-            )
-            .unwrap();
-        }
-        let labels =
-            format!(r#"handler="/api/v1/orders/{series}",method="GET",code="200",zone="europe-north1-a""#);
-        writeln!(page, "app_work_{family}_total{{{labels}}} {}", series * 7919).unwrap();
-    }
+    let page = telemetry::page(SERIES);
     let target = Target::plain("job", "localhost:9100").unwrap();
     let convert =
         |cache: &mut SeriesCache| cache.convert(page.as_bytes(), Format::Text, SystemTime::now()).unwrap();

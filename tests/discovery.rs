@@ -136,7 +136,9 @@ fn mistakes_in_a_prometheus_yml_are_reported_at_its_own_lines() {
 #[tokio::test]
 async fn targets_follow_files_and_urls_and_go_stale_when_removed() {
     let (folder, backend) = (Folder::new(), Backend::start().await);
-    let exporter = target(|_| response(200, &[TEXT], "a 1\n")).await;
+    let exporter =
+        target(|request| response(200, &[TEXT], if request.uri() == "/moved" { "b 1\n" } else { "a 1\n" }))
+            .await;
     let address = exporter.address;
     let list = move |instance: &str| {
         json!([{ "targets": [address], "labels": { "instance": instance } }]).to_string()
@@ -145,7 +147,7 @@ async fn targets_follow_files_and_urls_and_go_stale_when_removed() {
         target(move |_| response(200, &[("content-type", "application/json")], list("from-url"))).await;
     folder.write("targets-a.json", list("first"));
     let discovery = format!(
-        "file_sd_configs: [{{files: [targets-*], refresh_interval: 50ms}}], http_sd_configs: [{{url: 'http://{}'}}]",
+        "file_sd_configs: [{{files: [targets-*], refresh_interval: 50ms}}], http_sd_configs: [{{url: 'http://{}?token=hunter2'}}]",
         service.address
     );
     let config =
@@ -165,17 +167,58 @@ async fn targets_follow_files_and_urls_and_go_stale_when_removed() {
     eventually("a scrape", async || has_point("first", "gauge a{} 1").then_some(())).await;
 
     // Renamed into place, so that it is never read half-written.
-    std::fs::rename(folder.write("new", "[{targets: "), folder.path("targets-a.json")).unwrap();
+    std::fs::rename(folder.write("new", ""), folder.path("targets-a.json")).unwrap();
     assert_has(&otolith.line_with("keeps those it had").await, &["targets-a.json"]);
     become_(&["first", "from-url"]).await;
 
     std::fs::remove_file(folder.path("targets-a.json")).unwrap();
-    folder.write("targets-b.yml", format!("- targets: ['{address}']\r\n  labels: {{instance: 2}}\r\n"));
+    folder.write(
+        "targets-b.yml",
+        format!("- targets: ['{address}']\r\n  labels: {{instance: 2, unset: }}\r\n"),
+    );
     become_(&["2", "from-url"]).await;
     eventually("stale markers", async || {
         (has_point("first", "gauge a{} stale") && has_point("first", "gauge up{} stale")).then_some(())
     })
     .await;
+    assert!(!json!(targets(&otolith, "active").await).to_string().contains("hunter2"));
+
+    eventually("a scrape", async || has_point("2", "gauge a{} 1").then_some(())).await;
+    let moved = format!("- {{targets: ['{address}'], labels: {{instance: 2, __metrics_path__: /moved}}}}");
+    std::fs::rename(folder.write("new", moved), folder.path("targets-b.yml")).unwrap();
+    eventually("the move", async || {
+        (has_point("2", "gauge a{} stale") && has_point("2", "gauge b{} 1")).then_some(())
+    })
+    .await;
+    assert!(!has_point("2", "gauge up{} stale"));
+}
+
+#[tokio::test]
+async fn what_templates_write_is_read_as_prometheus_reads_it() {
+    let (folder, backend) = (Folder::new(), Backend::start().await);
+    let exporter = target(|request| {
+        response(
+            200,
+            &[TEXT],
+            format!("sent{{job=\"own\"}} {}\n", u8::from(request.headers().contains_key("authorization"))),
+        )
+    })
+    .await;
+    let job = format!(
+        "{{job_name: a, honor_labels: yes, scheme: '', bearer_token: '', bearer_token_file: '', proxy_url: '', \
+         consul_sd_configs: [], static_configs: [{{targets: [':{}', '']}}]}}",
+        exporter.address.port()
+    );
+    let config = format!("{{remote_write: [{{bearer_token: hunter2}}], scrape_configs: [{job}]}}");
+    let _otolith = start(&folder.write("p.yml", &config), &backend, &[], &[]).await;
+    assert!(points(&backend.records(6).await[0]).contains(&"gauge sent{} 0".to_owned()));
+    let inline = format!("receivers.prometheus={{config_file: null, config: {config}}}");
+    assert!(
+        !folder
+            .run(&["print-config", "--prometheus-config", "p.yml", "--set", &inline])
+            .success()
+            .contains("hunter2")
+    );
 }
 
 #[tokio::test]

@@ -13,5 +13,6 @@ mod processors;
 mod receiver;
 mod scraping;
 mod support;
+mod to_prometheus;
 mod wire;
 mod zero_copy;

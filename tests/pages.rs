@@ -179,7 +179,7 @@ fn families_become_the_otlp_that_the_specification_names() {
 #[test]
 fn an_odd_family_costs_only_itself() {
     for (odd, kept, left_out) in [
-        ("h{quantile=\"0.5\"} 1\nh_count 1", Some("histogram h{} 1 None [] [1]"), 1),
+        ("h{quantile=\"0.5\"} 1\nh_count 1", Some("histogram h{} 1 None [] []"), 1),
         ("h_bucket{le=\"+Inf\"} 4", Some("gauge h_bucket{le=+Inf} 4"), 0),
         ("h_sum 1", Some("gauge h_sum{} 1"), 0),
         ("h_bucket{le=\"1\"} 4\nh_count 3", None, 2),

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use otolith::internal::*;
 
 use crate::support::otolith::relay;
-use crate::support::telemetry::{Export, span, traces};
+use crate::support::telemetry::{Export, page, span, traces};
 
 struct Outcome {
     chunks: Vec<Bytes>,
@@ -70,15 +70,16 @@ async fn renaming_copies_records_once_and_does_not_allocate_for_each() {
 #[test]
 fn a_repeated_scrape_does_not_allocate_for_each_series() {
     let allocations = |series: usize| {
-        let page = |value| (0..series).map(|id| format!("jobs{{id=\"{id}\"}} {value}\n")).collect::<String>();
-        let mut cache = SeriesCache::new(Target::plain("job", "localhost:1").unwrap());
-        cache.convert(page(1).as_bytes(), Format::Text, SystemTime::now()).unwrap();
-        let next = page(2);
+        let (page, mut cache) =
+            (page(series as u64), SeriesCache::new(Target::plain("job", "localhost:1").unwrap()));
+        cache.convert(page.as_bytes(), Format::Text, SystemTime::now()).unwrap();
+        let next = page.replace("} 1", "} 2");
         let scrape = || {
             let scraped = cache.convert(next.as_bytes(), Format::Text, SystemTime::now()).unwrap();
             assert_eq!(scraped.into_batch(&Origin::default()).records(), series);
         };
         allocation_counter::measure(scrape).count_total
     };
-    assert_eq!(allocations(10_000), allocations(100));
+    // Only the list of metadata lines grows, and it does so by doubling.
+    assert!(allocations(10_000) <= allocations(100) + 7);
 }

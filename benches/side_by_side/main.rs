@@ -5,6 +5,7 @@
 
 mod measure;
 mod relay;
+mod scrape;
 #[path = "../../tests/support/mod.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod support;
@@ -16,6 +17,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use self::measure::{Cost, Program, Rig};
 use self::relay::Relay;
+use self::scrape::Scrape;
 
 #[derive(Parser)]
 struct Arguments {
@@ -26,7 +28,7 @@ struct Arguments {
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
     /// How long a run is measured, after its warm-up
-    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u64).range(1..=600))]
+    #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u64).range(1..=600))]
     seconds: u64,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
@@ -49,6 +51,14 @@ async fn main() {
                 relay.run(program, &rig).await
             })
             .await;
+        }
+    }
+    for (name, peer, scrape) in [
+        ("Scrape to OTLP", Program::Collector, Scrape { is_remote_write: false }),
+        ("Scrape to remote write", Program::Vmagent, Scrape { is_remote_write: true }),
+    ] {
+        if name.contains(&arguments.filter) {
+            compare(name, &[peer], arguments.runs, async |program| scrape.run(program, &rig).await).await;
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::support::{otolith, peers};
 pub enum Program {
     Otolith,
     Collector,
+    Vmagent,
 }
 
 impl Program {
@@ -19,6 +20,7 @@ impl Program {
         match self {
             Self::Otolith => otolith::BINARY.into(),
             Self::Collector => peers::path("collector", "otelcol"),
+            Self::Vmagent => peers::path("vmagent", "vmagent"),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::service::{Service, Shortcuts};
 #[derive(clap::Args)]
 pub struct Configuration {
     /// A file in the Collector's YAML, or `env:NAME` or `yaml:TEXT`; later ones override earlier
-    #[arg(long, value_name = "URI", conflicts_with_all = ["scrape", "prometheus_config", "export", "kubernetes"])]
+    #[arg(long, value_name = "URI", conflicts_with_all = ["scrape", "prometheus_config", "export", "remote_write", "kubernetes"])]
     config: Vec<String>,
     /// Override one setting, as in `processors.batch.timeout=2s`
     #[arg(long, value_name = "KEY=VALUE")]
@@ -33,6 +33,9 @@ pub struct Configuration {
     /// variables, or else print]
     #[arg(long, value_name = "URL")]
     export: Option<String>,
+    /// Send metrics to this Prometheus remote write URL
+    #[arg(long, value_name = "URL")]
+    remote_write: Option<String>,
     /// Add Kubernetes attributes, from the cluster in KUBECONFIG or the one that Otolith runs in
     #[arg(long)]
     kubernetes: bool,
@@ -59,6 +62,7 @@ impl Configuration {
                 scrape: &self.scrape,
                 prometheus_config: self.prometheus_config.as_deref(),
                 node_local: self.node_local,
+                remote_write: self.remote_write.as_deref(),
                 export: self.export.as_deref(),
                 kubernetes: self.kubernetes || self.k8s_snapshot.is_some(),
                 moves_otlp_receiver: self.set.iter().any(|assignment| {

@@ -123,13 +123,21 @@ impl<'de> Deserializer<'de> for &Section<'_> {
     }
 
     deserialize_parsed! {
-        deserialize_bool visit_bool "`true` or `false`";
+
         deserialize_u16 visit_u16 "a whole number from 0 to 65535";
         deserialize_u32 visit_u32 "a whole number from 0 to 4294967295";
         deserialize_u64 visit_u64 "a whole number, 0 or more";
         deserialize_i32 visit_i32 "a whole number";
         deserialize_i64 visit_i64 "a whole number";
         deserialize_f64 visit_f64 "a number";
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_bool(match self.text()?.to_lowercase().as_str() {
+            "yes" | "on" if self.is_prometheus => true,
+            "no" | "off" if self.is_prometheus => false,
+            _ => self.parse("`true` or `false`")?,
+        })
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {

@@ -25,6 +25,8 @@ pub struct Section<'a> {
     path: String,
     problems: &'a Problems,
     severity: Severity,
+    /// See [`Section::as_prometheus_reads`].
+    pub(super) is_prometheus: bool,
 }
 
 impl<'a> Section<'a> {
@@ -35,6 +37,7 @@ impl<'a> Section<'a> {
             path: String::new(),
             problems,
             severity: Severity::Error,
+            is_prometheus: false,
         }
     }
 
@@ -107,7 +110,11 @@ impl<'a> Section<'a> {
         let node = yaml::parse(&text, &Location::start_of(&name))
             .map_err(|error| self.problems.add(self.severity, &error.location, "", &error.message, ""))
             .ok()?;
-        let root = Section { severity: self.severity, ..Section::root(&node, self.problems) };
+        let root = Section {
+            severity: self.severity,
+            is_prometheus: self.is_prometheus,
+            ..Section::root(&node, self.problems)
+        };
         let value = read(&root);
         root.report_unknown_keys();
         Some(value)
@@ -124,7 +131,7 @@ impl<'a> Section<'a> {
     }
 
     pub fn is_set(&self) -> bool {
-        self.node.is_some_and(|node| !node.is_null())
+        !matches!(self.value(), Value::Null)
     }
 
     pub fn error(&self, message: impl AsRef<str>, help: impl AsRef<str>) {
@@ -149,6 +156,11 @@ impl<'a> Section<'a> {
         Self { severity: Severity::Warning, ..self.clone() }
     }
 
+    /// The same section, where an empty string is no value, and `yes` and `no` are booleans.
+    pub fn as_prometheus_reads(&self) -> Self {
+        Self { is_prometheus: true, ..self.clone() }
+    }
+
     /// Leaves the section out of the printed configuration, and of the search for unknown keys.
     pub fn mark_unused(&self) {
         self.mark(Reading::Unused);
@@ -156,7 +168,7 @@ impl<'a> Section<'a> {
 
     /// Call once all readers are done.
     pub fn report_unknown_keys(&self) {
-        let Some(node) = self.node.filter(|node| node.reading.get() != Reading::Unused) else { return };
+        let Some(node) = self.node.filter(|_| !self.is_unused()) else { return };
         match &node.value {
             Value::List(items) => {
                 for (index, item) in items.iter().enumerate() {
@@ -166,7 +178,7 @@ impl<'a> Section<'a> {
             Value::Map(_) => {
                 for (key, entry) in self.entries() {
                     match &*node.asked_for.borrow() {
-                        Some(known) if !known.contains(&key) => {
+                        Some(known) if !known.contains(&key) && !entry.is_unused() => {
                             entry.error("Otolith has no such key here", suggest(key, known.iter().copied()));
                         }
                         _ => entry.report_unknown_keys(),
@@ -191,7 +203,12 @@ impl<'a> Section<'a> {
     }
 
     pub(super) fn value(&self) -> &'a Value {
-        self.node.filter(|node| !node.is_null()).map_or(&Value::Null, |node| &node.value)
+        let is_blank = |node: &Node| node.is_null() || (self.is_prometheus && node.text() == Some(""));
+        self.node.filter(|node| !is_blank(node)).map_or(&Value::Null, |node| &node.value)
+    }
+
+    fn is_unused(&self) -> bool {
+        self.node.is_some_and(|node| node.reading.get() == Reading::Unused)
     }
 
     pub(super) fn has_failed(&self) -> bool {
@@ -222,7 +239,7 @@ impl<'a> Section<'a> {
 
     fn at(&self, node: Option<&'a Node>, path: String) -> Self {
         let location = node.map_or(self.location, |node| &node.location);
-        Self { node, location, path, problems: self.problems, severity: self.severity }
+        Self { node, location, path, ..*self }
     }
 }
 

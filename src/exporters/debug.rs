@@ -48,7 +48,7 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
         _ => Output::new(|text| io::stderr().write_all(text)),
     };
     let debug = Debug { id: cx.id.to_owned(), verbosity, output };
-    Some(ExporterPlan::new(settings, || Ok(debug)))
+    Some(ExporterPlan::new(settings, |_| Ok(debug)))
 }
 
 #[async_trait]

@@ -41,7 +41,7 @@ struct FileExporter {
 pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
     let settings = Settings::local(&cx.config);
     let config: Config = cx.config.read()?;
-    Some(ExporterPlan::new(settings, || {
+    Some(ExporterPlan::new(settings, |_| {
         let file = open(&config).map_err(|error| {
             let fix = match error.kind() {
                 io::ErrorKind::NotFound => "create its folder, or set `create_directory: true`",

@@ -97,6 +97,16 @@ impl ClientTls {
         }
     }
 
+    /// For clients whose URL decides whether TLS is used.
+    pub fn warn_unless_it_fits(&self, is_https: bool, config: &Section<'_>) {
+        if is_https && self.insecure {
+            let help = "to trust any certificate, write `insecure_skip_verify: true`";
+            config.child("insecure").warning("this has no effect on an `https://` URL", help);
+        } else if !is_https && self.is_customised() {
+            config.warning("this has no effect on an `http://` URL", "begin the endpoint with `https://`");
+        }
+    }
+
     pub fn has_ca(&self) -> bool {
         self.ca_file.is_some() || self.ca_pem.is_some()
     }

@@ -2,6 +2,7 @@
 
 mod attribute;
 mod batch;
+mod decoded;
 pub mod file;
 pub mod json;
 mod request;
@@ -17,6 +18,7 @@ pub mod wire;
 
 pub use attribute::{Attribute, AttributeValue, put_text_attribute};
 pub use batch::{Batch, Group, Origin};
+pub use decoded::MetricGroup;
 pub use request::{Encoding, Request, RequestBuilder};
 pub use resource::Resource;
 pub use rewrite::{Edit, KeySlot};

@@ -99,6 +99,13 @@ impl SeriesCache {
         &self.target
     }
 
+    /// The target has moved, but keeps its labels. Its next page says which series go on.
+    pub fn move_to(&mut self, target: Target) {
+        // A new hasher makes the next page look new, so that its resource is made afresh.
+        (self.report_layout, self.target, self.hasher) =
+            (report_layout(&target), target, RandomState::default());
+    }
+
     /// Turns a page into OTLP, with stale markers for the series that it no longer has.
     /// After an error the cache is as it was.
     pub fn convert(&mut self, body: &[u8], format: Format, time: SystemTime) -> Result<Scraped, Refused> {

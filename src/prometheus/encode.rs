@@ -12,8 +12,11 @@ use crate::otlp::put_text_attribute;
 use crate::otlp::schema::Message;
 use crate::otlp::wire::Put;
 
-const CUMULATIVE: u64 = 2;
-const NO_RECORDED_VALUE: u64 = 1;
+pub const CUMULATIVE: u64 = 2;
+pub const NO_RECORDED_VALUE: u64 = 1;
+/// The key in a metric's metadata that holds its type, and so shows that it was scraped.
+pub const TYPE_KEY: &str = "prometheus.type";
+pub const OWN_SCOPE: &str = "otolith/prometheus";
 
 /// The number of a field, looked up while compiling.
 macro_rules! field {
@@ -59,7 +62,7 @@ pub fn metric_header(family: &Family<'_>) -> Vec<u8> {
     let mut out = Vec::new();
     out.put_text(field!(Metric.description), &family.help);
     out.put_text(field!(Metric.unit), ucum(family.unit));
-    put_text_attribute(&mut out, field!(Metric.metadata), "prometheus.type", family.kind.name());
+    put_text_attribute(&mut out, field!(Metric.metadata), TYPE_KEY, family.kind.name());
     out
 }
 
@@ -123,7 +126,7 @@ impl<'a> Writer<'a> {
             points += put_unless_empty(out, field!(ResourceMetrics.scopeMetrics), |out| {
                 if scope.header.is_empty() {
                     out.put_nested(field!(ScopeMetrics.scope), |out| {
-                        out.put_text(field!(Scope.name), "otolith/prometheus");
+                        out.put_text(field!(Scope.name), OWN_SCOPE);
                         out.put_text(field!(Scope.version), env!("CARGO_PKG_VERSION"));
                     });
                 }
@@ -255,7 +258,9 @@ impl<'a> Reading<'a> {
             }
             Shape::Histogram => {
                 self.write_totals(first.value, out);
-                self.write_buckets(unix_nanos, out);
+                if self.with_role(Role::Bucket).next().is_some() {
+                    self.write_buckets(unix_nanos, out);
+                }
                 field!(HistogramPoint.flags)
             }
             Shape::Summary => {

@@ -166,3 +166,7 @@ const UNITS: &[(&str, &str)] = &[
 pub fn ucum(unit: &str) -> &str {
     UNITS.iter().find(|(word, _)| *word == unit).map_or(unit, |(_, code)| code)
 }
+
+pub fn unit_word(ucum: &str) -> &str {
+    UNITS.iter().find(|(_, code)| *code == ucum).map_or(ucum, |(word, _)| word)
+}

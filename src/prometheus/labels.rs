@@ -72,6 +72,10 @@ impl<'a> Labels<'a> {
         self.find(name).map(|index| self.0.remove(index).1).unwrap_or_default()
     }
 
+    pub fn to_static(&self) -> Labels<'static> {
+        Labels(self.iter().map(|(name, value)| (name.to_owned().into(), value.to_owned().into())).collect())
+    }
+
     pub fn retain(&mut self, mut keep: impl FnMut(&str, &str) -> bool) {
         self.0.retain(|(name, value)| keep(name, value));
     }
@@ -110,7 +114,6 @@ impl<'a> Labels<'a> {
 /// As a series in the text format, which [`Labels::read`] reads back.
 impl fmt::Display for Labels<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let escaped = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
         write!(f, "{{\"{}\"", escaped(self.get(METRIC_NAME)))?;
         for (name, value) in self.iter().filter(|(name, _)| *name != METRIC_NAME) {
             write!(f, ",\"{}\"=\"{}\"", escaped(name), escaped(value))?;
@@ -129,4 +132,9 @@ impl<N: Into<String>, V: Into<String>> Extend<(N, V)> for Labels<'_> {
     fn extend<I: IntoIterator<Item = (N, V)>>(&mut self, labels: I) {
         labels.into_iter().for_each(|(name, value)| self.set(name.into(), value.into()));
     }
+}
+
+/// As it stands between quotes on a page.
+pub fn escaped(text: &str) -> String {
+    text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
 }

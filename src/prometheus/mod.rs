@@ -1,10 +1,12 @@
 //! Scraping: from a `prometheus.yml` to targets, and from their pages to OTLP.
+//! And the way back, from OTLP to series.
 
 mod cache;
 mod client;
 mod config;
 mod discovery;
 mod encode;
+pub mod export;
 mod families;
 mod labels;
 mod layout;

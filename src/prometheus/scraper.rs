@@ -86,6 +86,10 @@ impl Scraper {
         (scraped.into_batch(&Origin { peer: self.peer }), outcome)
     }
 
+    pub fn move_to(&mut self, target: Target) {
+        self.cache.move_to(target);
+    }
+
     /// Stale markers for everything that the target had.
     pub fn end(self) -> Batch {
         self.cache.end(SystemTime::now()).into_batch(&Origin { peer: self.peer })

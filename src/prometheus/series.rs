@@ -111,7 +111,7 @@ fn relabel(series: &str, format: Format, target: &Target, families: &Families<'_
 }
 
 /// Go's shortest form, with `.0` after a whole number: `1.0`, `0.25`, `1e+06`, `+Inf`.
-fn format_bound(bound: f64) -> String {
+pub fn format_bound(bound: f64) -> String {
     let scientific = format!("{bound:e}");
     match scientific
         .split_once('e')

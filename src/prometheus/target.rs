@@ -119,7 +119,9 @@ fn url_of(labels: &Labels<'_>, job: &Job) -> Result<HttpUrl, String> {
     if address.is_empty() || address.contains(['/', '?', '#']) {
         return Err(invalid());
     }
-    let mut url = Url::parse(&format!("{}://{address}", labels.get("__scheme__"))).map_err(|_| invalid())?;
+    let host = if address.starts_with(':') { "localhost" } else { "" };
+    let mut url =
+        Url::parse(&format!("{}://{host}{address}", labels.get("__scheme__"))).map_err(|_| invalid())?;
     url.set_path(labels.get("__metrics_path__"));
     let mut params = job.params.clone();
     for (name, value) in

@@ -132,9 +132,10 @@ impl<'a> Graph<'a> {
                 Some(delivery) if delivery.takes(signal) => {
                     pipeline.add_lane(delivery.lane(signal, batching))
                 }
-                Some(_) => {
-                    at.error(format!("`{id}` has nowhere to send {signal}"), "give it an endpoint for them")
-                }
+                Some(_) => at.error(
+                    format!("`{id}` takes no {signal}"),
+                    "give it an endpoint for them, or use another exporter",
+                ),
                 None => {}
             }
         }

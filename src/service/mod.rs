@@ -65,7 +65,8 @@ impl Service {
             receiver.start(routes, &host)?;
         }
         self.clusters.start().await?;
-        let deliveries = self.deliveries.into_iter().map(Delivery::start).collect::<Result<_>>()?;
+        let deliveries =
+            self.deliveries.into_iter().map(|delivery| delivery.start(&host)).collect::<Result<_>>()?;
         host.let_data_flow();
         Ok(Running { host, deliveries })
     }

@@ -17,6 +17,7 @@ pub struct Shortcuts<'a> {
     pub scrape: &'a [String],
     pub prometheus_config: Option<&'a str>,
     pub node_local: bool,
+    pub remote_write: Option<&'a str>,
     pub export: Option<&'a str>,
     pub kubernetes: bool,
     /// Whether `--set` gives the OTLP receiver an endpoint, which may then be on any port.
@@ -59,14 +60,21 @@ impl Shortcuts<'_> {
             if receivers.is_empty() {
                 continue;
             }
-            let (id, exporter) = match destination {
-                None => ("debug".to_owned(), json!({ "verbosity": "normal", "use_internal_logger": false })),
-                Some(Destination { kind, settings, .. }) if is_one_destination => (kind.to_owned(), settings),
-                Some(Destination { kind, settings, .. }) => (format!("{kind}/{signal}"), settings),
-            };
-            settings["exporters"][&id] = exporter;
-            settings["service"]["pipelines"][signal.name()] =
-                json!({ "receivers": receivers, "processors": processors, "exporters": [id] });
+            let mut exporters = Map::from_iter(destination.map(|Destination { kind, settings, .. }| {
+                (if is_one_destination { kind.to_owned() } else { format!("{kind}/{signal}") }, settings)
+            }));
+            if let Some(url) = self.remote_write.filter(|_| signal == Signal::Metrics) {
+                exporters
+                    .insert("prometheus_remote_write".to_owned(), json!({ "http": { "endpoint": url } }));
+            }
+            if exporters.is_empty() {
+                exporters.insert(
+                    "debug".to_owned(),
+                    json!({ "verbosity": "normal", "use_internal_logger": false }),
+                );
+            }
+            exporters.iter().for_each(|(id, exporter)| settings["exporters"][id] = exporter.clone());
+            settings["service"]["pipelines"][signal.name()] = json!({ "receivers": receivers, "processors": processors, "exporters": Vec::from_iter(exporters.keys()) });
         }
         Ok(settings)
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use otolith::internal::{Signal, built_in_renames};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::collector::{Collector, to_backend};
 use crate::pages::points;
@@ -13,7 +13,7 @@ use crate::scraping::{TEXT, target};
 use crate::support::backend::Backend;
 use crate::support::client;
 use crate::support::otolith::{Otolith, relay};
-use crate::support::server::response;
+use crate::support::server::{Server, response};
 use crate::support::telemetry::Export;
 
 pub fn path(name: &str) -> PathBuf {
@@ -33,6 +33,16 @@ pub fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
     files.sort();
     assert!(!files.is_empty(), "no .{extension} file in {folder}");
     files
+}
+
+/// A server with each real exporter's page under its name, and those names.
+async fn exporter_pages() -> (Server, Vec<String>) {
+    let page = |name: &str| std::fs::read(path(&format!("exporters{name}"))).unwrap();
+    let names = files("exporters", "prom")
+        .iter()
+        .map(|file| file.file_name().unwrap().to_str().unwrap().to_owned())
+        .collect();
+    (target(move |request| response(200, &[TEXT], page(request.uri().path()))).await, names)
 }
 
 /// The Collector writes a span's status and a point's buckets even where it was given none.
@@ -85,12 +95,7 @@ async fn the_specifications_json_examples_are_read_as_the_collector_reads_them()
 #[tokio::test]
 #[ignore = "needs the corpus and the Collector"]
 async fn real_exporter_pages_give_the_points_that_the_collector_gives() {
-    let pages = files("exporters", "prom");
-    let exporter = target(|request| {
-        response(200, &[TEXT], std::fs::read(path(&format!("exporters{}", request.uri().path()))).unwrap())
-    })
-    .await;
-    let names: Vec<_> = pages.iter().map(|page| page.file_name().unwrap().to_str().unwrap()).collect();
+    let (exporter, names) = exporter_pages().await;
     let job = |name| {
         format!(
             "{{job_name: {name}, metrics_path: /{name}, static_configs: [{{targets: ['{}']}}]}}",
@@ -105,7 +110,7 @@ async fn real_exporter_pages_give_the_points_that_the_collector_gives() {
     let (ours, theirs) = (Backend::start().await, Backend::start().await);
     let _otolith = Otolith::start(&(relay("{}", &to_backend(&ours)) + &scraping), &[]).await;
     let _collector = Collector::start(&(relay("{}", &to_backend(&theirs)) + &scraping), &[]).await;
-    for name in names {
+    for name in names.iter().map(String::as_str) {
         let first_scrape = async |backend: &Backend| {
             let export = crate::support::eventually(name, async || {
                 backend.find(|export| export.resource()["service.name"] == name)
@@ -180,5 +185,50 @@ fn real_prometheus_files_validate_unedited() {
         crate::support::otolith::Folder::new()
             .run(&["validate", "--prometheus-config", file.to_str().unwrap()])
             .success();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the corpus and Prometheus"]
+async fn real_pages_reach_prometheus_by_remote_write_as_if_it_had_scraped_them() {
+    use super::prometheus::Prometheus;
+    use crate::support::eventually;
+    let (exporter, names) = exporter_pages().await;
+    let group = |name| json!({ "targets": [exporter.address], "labels": { "__metrics_path__": format!("/{name}"), "page": name } });
+    // The timestamps on these pages are years old.
+    let job = json!({ "job_name": "a", "scrape_interval": "3s", "honor_timestamps": false, "static_configs": Value::from_iter(names.iter().map(group)) });
+    let config = json!({ "scrape_configs": [job] });
+    let settled = async |prometheus: &Prometheus| {
+        let has_all = |all: &BTreeSet<String>| {
+            all.iter().filter(|series| series.starts_with("__name__=\"up\"")).count() == names.len()
+        };
+        let mut all =
+            eventually("every page", async || Some(prometheus.series().await).filter(has_all)).await;
+        all.retain(|series| {
+            !series.contains("\"scrape_duration_seconds\"") && !series.contains("\"scrape_series_added\"")
+        });
+        all
+    };
+    let expected = settled(&Prometheus::start(&config).await).await;
+    assert!(expected.len() > 9000, "{}", expected.len());
+    for protocol in super::remote_write::PROTOCOLS {
+        let receiver = Prometheus::start(&json!({})).await;
+        let write = format!(
+            "prometheus_remote_write: {{endpoint: 'http://{}/api/v1/write', protobuf_message: {protocol}}}",
+            receiver.address
+        );
+        let scraping = [
+            &format!("receivers.prometheus.config={config}"),
+            "service.pipelines.metrics.receivers=[prometheus]",
+        ];
+        let _otolith = crate::to_prometheus::start(&write, &scraping).await;
+        let received = settled(&receiver).await;
+        let differences = Vec::from_iter(
+            received
+                .symmetric_difference(&expected)
+                .take(10)
+                .map(|series| (received.contains(series), series)),
+        );
+        assert!(differences.is_empty(), "{protocol}, `true` for ours: {differences:#?}");
     }
 }

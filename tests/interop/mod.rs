@@ -7,3 +7,4 @@ mod corpus;
 mod kubernetes;
 mod prometheus;
 mod python;
+mod remote_write;

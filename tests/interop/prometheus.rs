@@ -16,35 +16,58 @@ use crate::support::process::Process;
 use crate::support::server::response;
 use crate::support::{client, eventually, peers, unused_address};
 
+pub struct Prometheus {
+    pub address: SocketAddr,
+    _process: Process,
+    folder: Folder,
+}
+
+impl Prometheus {
+    pub async fn start(config: &Value) -> Self {
+        let (folder, address) = (Folder::new(), unused_address());
+        let process = Process::spawn(
+            peers::command("prometheus", "prometheus")
+                .arg(format!("--config.file={}", folder.write("prometheus.yml", config.to_string())))
+                .arg(format!("--storage.tsdb.path={}", folder.path("data")))
+                .arg(format!("--web.listen-address={address}"))
+                .args(["--web.enable-remote-write-receiver", "--web.enable-otlp-receiver"])
+                .arg("--scrape.discovery-reload-interval=500ms"),
+        );
+        process.line_with("Server is ready").await;
+        Self { address, _process: process, folder }
+    }
+
+    async fn ask(&self, path: &str) -> Value {
+        let answer = client::get(self.address, &format!("/api/v1/{path}")).await;
+        serde_json::from_slice::<Value>(&answer.body).unwrap()["data"].take()
+    }
+
+    /// Every series, with its latest value.
+    pub async fn series(&self) -> BTreeSet<String> {
+        let answer = self.ask("query?query=%7Bjob!%3D%22%22%7D").await;
+        let describe = |series: &Value| {
+            format!("{} {} {}", in_words(&series["metric"]), series["value"][1], series["histogram"][1])
+        };
+        answer["result"].as_array().unwrap().iter().map(describe).collect()
+    }
+}
+
 struct Both {
     otolith: Otolith,
-    prometheus: SocketAddr,
-    _kept: (Process, Backend, Folder),
+    prometheus: Prometheus,
+    _backend: Backend,
 }
 
 impl Both {
     async fn start(config: Value) -> Self {
-        let (folder, backend, prometheus) = (Folder::new(), Backend::start().await, unused_address());
-        let config = folder.write("prometheus.yml", config.to_string());
-        let process = Process::spawn(peers::command("prometheus", "prometheus").args([
-            format!("--config.file={config}"),
-            format!("--storage.tsdb.path={}", folder.path("data")),
-            format!("--web.listen-address={prometheus}"),
-            "--scrape.discovery-reload-interval=500ms".to_owned(),
-        ]));
-        process.line_with("Server is ready").await;
-        Self {
-            otolith: discovery::start(&config, &backend, &[], &[]).await,
-            prometheus,
-            _kept: (process, backend, folder),
-        }
+        let (prometheus, backend) = (Prometheus::start(&config).await, Backend::start().await);
+        let otolith = discovery::start(&prometheus.folder.path("prometheus.yml"), &backend, &[], &[]).await;
+        Self { otolith, prometheus, _backend: backend }
     }
 
     /// Prometheus's `active` or `dropped` targets.
     async fn theirs(&self, which: &str) -> Vec<Value> {
-        let answer: Value =
-            serde_json::from_slice(&client::get(self.prometheus, "/api/v1/targets").await.body).unwrap();
-        answer["data"][format!("{which}Targets")].as_array().unwrap().clone()
+        self.prometheus.ask("targets").await[format!("{which}Targets")].as_array().unwrap().clone()
     }
 
     /// Waits until the two programs' targets, each put in words by its own function, are the same.

@@ -310,3 +310,24 @@ pub fn nested_request(depth: usize) -> Vec<u8> {
     }
     headers.into_iter().rev().flatten().collect()
 }
+
+/// A metrics page of counters and gauges, with four labels and about 110 bytes on a line.
+pub fn page(series: u64) -> String {
+    let line = |number: u64| {
+        let family = number / 50;
+        let (name, kind) = if family.is_multiple_of(2) {
+            (format!("app_work_{family}_total"), "counter")
+        } else {
+            (format!("app_level_{family}"), "gauge")
+        };
+        let header = if number.is_multiple_of(50) {
+            format!("# HELP {name} Something measured.\n# TYPE {name} {kind}\n")
+        } else {
+            String::new()
+        };
+        let labels =
+            format!(r#"handler="/api/v1/orders/{number}",method="GET",code="200",zone="europe-north1-a""#);
+        format!("{header}{name}{{{labels}}} {}\n", number * 7919)
+    };
+    (0..series).map(line).collect()
+}

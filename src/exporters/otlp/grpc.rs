@@ -12,8 +12,9 @@ use tonic::{Code, Status};
 use tonic_types::StatusExt;
 use tower::ServiceExt;
 
-use super::{ClientConfig, Connections, MAX_RESPONSE_BYTES, http_failure, post, protobuf_receipt};
+use super::{ClientConfig, protobuf_receipt};
 use crate::config::Duration;
+use crate::exporters::client::{Connections, MAX_RESPONSE_BYTES, http_failure, post};
 use crate::net::{self, BodyError, BodyReader, Gathered, HttpUrl, Offer, Proxy, grpc};
 use crate::otlp::{Encoding, Request, Signal};
 use crate::pipeline::Context;
@@ -79,7 +80,7 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
             .warning("this switches TLS off, so the other TLS settings have no effect", "remove it, or them");
     }
     let open =
-        move || Ok(OtlpGrpc { channel: channel(&authority, uses_tls, &mut config)?, authority, config });
+        move |_: &_| Ok(OtlpGrpc { channel: channel(&authority, uses_tls, &mut config)?, authority, config });
     Some(ExporterPlan::new(settings, open))
 }
 

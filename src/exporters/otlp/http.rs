@@ -6,8 +6,9 @@ use http::{HeaderValue, header};
 use prost::Message;
 use serde::Deserialize;
 
-use super::{ClientConfig, Connections, MAX_RESPONSE_BYTES, http_failure, post, protobuf_receipt};
+use super::{ClientConfig, protobuf_receipt};
 use crate::config::{Duration, Section};
+use crate::exporters::client::{Connections, MAX_RESPONSE_BYTES, http_failure, post};
 use crate::net::{self, BodyReader, HttpClient, HttpUrl, Offer, Proxy};
 use crate::otlp::{Encoding, PerSignal, Request, Signal};
 use crate::pipeline::Context;
@@ -39,15 +40,8 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
         return None;
     }
     let uses_tls = signals.iter().filter_map(|&signal| urls[signal].as_ref()).any(HttpUrl::is_https);
-    if uses_tls && config.tls.insecure {
-        let help = "to trust any certificate, write `insecure_skip_verify: true`";
-        cx.config.child("tls").child("insecure").warning("this has no effect on an `https://` URL", help);
-    } else if !uses_tls && config.tls.is_customised() {
-        cx.config
-            .child("tls")
-            .warning("this has no effect on an `http://` URL", "begin the endpoint with `https://`");
-    }
-    let open = move || {
+    config.tls.warn_unless_it_fits(uses_tls, &cx.config.child("tls"));
+    let open = move |_: &_| {
         let connector = config.tls.connector(uses_tls, Offer::Both, Proxy::default())?;
         Ok(OtlpHttp {
             client: Connections::new(move || net::http_client(connector.clone())),

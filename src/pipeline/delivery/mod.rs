@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::courier::Courier;
 use self::queue::Queue;
-use super::Meter;
+use super::{Host, Meter};
 use crate::otlp::{Request, Signal};
 
 pub use queue::Lane;
@@ -64,7 +64,7 @@ impl Failure {
     }
 }
 
-type Opener = Box<dyn FnOnce() -> Result<Box<dyn Exporter>>>;
+type Opener = Box<dyn FnOnce(&Host) -> Result<Box<dyn Exporter>>>;
 
 /// An exporter that is configured, but has opened nothing yet.
 pub struct ExporterPlan {
@@ -76,9 +76,9 @@ pub struct ExporterPlan {
 impl ExporterPlan {
     pub fn new<E: Exporter + 'static>(
         settings: Settings,
-        open: impl FnOnce() -> Result<E> + 'static,
+        open: impl FnOnce(&Host) -> Result<E> + 'static,
     ) -> Self {
-        Self { settings, signals: Signal::ALL.into(), open: Box::new(|| Ok(Box::new(open()?))) }
+        Self { settings, signals: Signal::ALL.into(), open: Box::new(|host| Ok(Box::new(open(host)?))) }
     }
 
     pub fn only_for(self, signals: Vec<Signal>) -> Self {
@@ -109,12 +109,13 @@ impl Delivery {
         let queue = self.queues.iter().find(|queue| queue.signal == signal).cloned().unwrap_or_else(|| {
             self.queues.push_mut(Queue::new(self.id.clone(), signal, settings.capacity, &self.meter)).clone()
         });
+        let batching = batching.filter(|_| settings.takes_batches);
         queue.add_lane(Batching::combine(batching, settings.batching).within(settings.capacity))
     }
 
-    pub fn start(self) -> Result<Delivering> {
+    pub fn start(self, host: &Host) -> Result<Delivering> {
         let Self { id, plan: ExporterPlan { settings, open, .. }, queues, meter } = self;
-        let exporter: Arc<dyn Exporter> = open().with_context(|| format!("exporters.{id}"))?.into();
+        let exporter: Arc<dyn Exporter> = open(host).with_context(|| format!("exporters.{id}"))?.into();
         let give_up = CancellationToken::new();
         let start = |queue: &Arc<Queue>| {
             tokio::spawn(Courier::new(queue.clone(), exporter.clone(), settings, &meter).run(give_up.clone()))

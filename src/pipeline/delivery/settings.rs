@@ -19,6 +19,8 @@ pub struct Settings {
     pub(super) capacity: Capacity,
     pub(super) consumers: usize,
     pub(super) batching: Option<Batching>,
+    /// Whether a pipeline's `batch` processor applies.
+    pub(super) takes_batches: bool,
     pub(super) retry: Retry,
     pub(super) timeout: Option<time::Duration>,
 }
@@ -30,6 +32,23 @@ impl Settings {
             timeout: config.child("timeout").read().flatten().unwrap_or(timeout).limit(),
             ..Self::read(config, 10)
         }
+    }
+
+    /// For a backend that refuses what arrives out of order.
+    pub fn in_order(config: &Section<'_>, timeout: Duration) -> Self {
+        let at_consumers = config.child("sending_queue").child("num_consumers");
+        if at_consumers.read::<Option<usize>>().flatten().is_some_and(|consumers| consumers > 1) {
+            at_consumers.warning(
+                "this has no effect: requests are sent one at a time, to keep series in order",
+                "remove it",
+            );
+        }
+        Self { consumers: 1, ..Self::remote(config, timeout) }
+    }
+
+    /// For an exporter that serves the latest state, which waiting would only make older.
+    pub fn unbatched(self) -> Self {
+        Self { takes_batches: false, ..self }
     }
 
     /// For an exporter that writes on this machine: in order, and with no timeout, since a write
@@ -64,6 +83,7 @@ impl Settings {
             batching: at_queue.block("batch").and_then(|batch| Batching::read(&batch, sizer)),
             retry: Retry::read(&config.child("retry_on_failure")),
             timeout: None,
+            takes_batches: true,
         }
     }
 }

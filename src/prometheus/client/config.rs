@@ -143,7 +143,7 @@ impl OAuth2 {
             client_id: String,
             token_url: HttpUrl,
             scopes: Option<Vec<String>>,
-            endpoint_params: Option<BTreeMap<String, String>>,
+            endpoint_params: Option<BTreeMap<String, Secret>>,
             grant_type: Option<Grant>,
         }
         #[derive(Deserialize)]
@@ -162,7 +162,9 @@ impl OAuth2 {
         } = at.read()?;
         let mut form = BTreeMap::from([("grant_type".to_owned(), "client_credentials".to_owned())]);
         form.extend(scopes.map(|scopes| ("scope".to_owned(), scopes.join(" "))));
-        form.extend(endpoint_params.unwrap_or_default());
+        form.extend(
+            endpoint_params.into_iter().flatten().map(|(name, value)| (name, value.expose().to_owned())),
+        );
         Some(Self { client_id, client_secret, token_url, form: Vec::from_iter(form), transport })
     }
 }

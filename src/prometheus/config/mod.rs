@@ -37,12 +37,12 @@ pub struct Pool {
 
 /// Reads the file that the setting `at` names, just as Prometheus would.
 pub fn read_file(at: &Section<'_>, path: &Path, environment: &Environment<'_>) -> Vec<Pool> {
-    at.include(path, |root| read(root, Some(path), environment)).unwrap_or_default()
+    at.as_prometheus_reads().include(path, |root| read(root, Some(path), environment)).unwrap_or_default()
 }
 
 /// Reads settings that stand in the Collector's YAML, whose references are expanded already.
 pub fn read_inline(config: &Section<'_>, environment: &Environment<'_>) -> Vec<Pool> {
-    read(config, None, environment)
+    read(&config.as_prometheus_reads(), None, environment)
 }
 
 fn read(root: &Section<'_>, file: Option<&Path>, environment: &Environment<'_>) -> Vec<Pool> {
@@ -51,10 +51,15 @@ fn read(root: &Section<'_>, file: Option<&Path>, environment: &Environment<'_>) 
         .map(|key| (key, root.child(key)))
         .into_iter()
         .chain(SERVER_GLOBALS.map(|key| (key, global.child(key))));
-    let unused: Vec<_> = unused.filter(|(_, at)| at.is_set()).map(|(key, _)| format!("`{key}`")).collect();
+    let unused: Vec<_> = unused.filter(|(_, at)| at.is_set()).collect();
+    // Nobody knows the secrets in these, so they must stay out of the printed configuration.
+    unused.iter().for_each(|(_, at)| at.mark_unused());
     if !unused.is_empty() {
         root.warning(
-            format!("a scraper has no use for {}, which Otolith passes over", unused.join(", ")),
+            format!(
+                "a scraper has no use for {}, which Otolith passes over",
+                Vec::from_iter(unused.iter().map(|(key, _)| format!("`{key}`"))).join(", ")
+            ),
             "",
         );
     }

@@ -29,8 +29,11 @@ const HTTP_POLL: Duration = Duration::from_secs(60);
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Group {
+    // Go writes a struct's fields with capitals unless told otherwise, and reads them either way.
+    #[serde(alias = "Targets")]
     targets: Option<Vec<String>>,
-    labels: Option<BTreeMap<String, String>>,
+    #[serde(alias = "Labels")]
+    labels: Option<BTreeMap<String, Option<String>>>,
 }
 
 struct Lists {
@@ -61,11 +64,14 @@ pub fn read_static(config: &Section<'_>, has_final_addresses: bool) -> Arc<dyn D
     for at in
         config.items().iter().flat_map(|group| group.child("targets").items()).filter(|_| has_final_addresses)
     {
-        if let Some(Err(why)) = at.read().map(|address: String| Target::plain("job", &address)) {
-            at.error(
-                why.to_string(),
-                "write `host:port`, and put the rest in `scheme`, `metrics_path` and `params`",
-            );
+        let (address, help) = (
+            at.read::<String>().unwrap_or_default(),
+            "write `host:port`, and put the rest in `scheme`, `metrics_path` and `params`",
+        );
+        match Target::plain("job", &address) {
+            Err(why) if address.contains('/') => at.error(why.to_string(), help),
+            Err(why) => at.warning(why.to_string(), help),
+            Ok(_) => {}
         }
     }
     lists(Origin::Static, State { groups: BTreeMap::from([(String::new(), groups)]), version: 0 })
@@ -112,7 +118,9 @@ impl Discovery for Lists {
                 .flat_map(|group| group.targets.iter().flatten().map(move |address| (group, address)))
             {
                 let mut labels = Labels::default();
-                labels.extend(group.labels.iter().flatten());
+                labels.extend(
+                    group.labels.iter().flatten().filter_map(|(name, value)| Some((name, value.as_ref()?))),
+                );
                 labels
                     .extend(origin_label.map(|label| (label, name)).into_iter().chain([(ADDRESS, address)]));
                 visit(labels);
@@ -165,12 +173,18 @@ impl Lists {
 }
 
 fn read_all(patterns: &[PathBuf]) -> Vec<(String, Result<Vec<Group>>)> {
-    // JSON is YAML too.
     let read = |path: &Path| {
-        let budget = serde_saphyr::budget! { max_events: MAX_LIST_BYTES, max_nodes: MAX_LIST_BYTES };
-        let options = serde_saphyr::options! { budget: budget, with_snippet: false };
-        let groups: Option<_> =
-            serde_saphyr::from_str_with_options(&files::read_text(path, MAX_LIST_BYTES)?, options)?;
+        let text = files::read_text(path, MAX_LIST_BYTES)?;
+        // As YAML, a JSON file that is still being written could pass for an empty list.
+        let groups: Option<_> = if path.extension().is_some_and(|extension| extension == "json") {
+            serde_json::from_str(&text)?
+        } else {
+            let budget = serde_saphyr::budget! { max_events: MAX_LIST_BYTES, max_nodes: MAX_LIST_BYTES };
+            serde_saphyr::from_str_with_options(
+                &text,
+                serde_saphyr::options! { budget: budget, with_snippet: false },
+            )?
+        };
         Ok(groups.unwrap_or_default())
     };
     let lists = patterns.iter().flat_map(|pattern| match matching_files(pattern) {
@@ -189,5 +203,7 @@ async fn fetch(client: &Client, url: &HttpUrl, every: Duration) -> Result<Vec<Gr
         net::media_type(&answer.headers) == "application/json",
         "its Content-Type is not application/json"
     );
-    Ok(serde_json::from_slice(&answer.body.content(&answer.headers, MAX_LIST_BYTES).await?)?)
+    let groups: Option<_> =
+        serde_json::from_slice(&answer.body.content(&answer.headers, MAX_LIST_BYTES).await?)?;
+    Ok(groups.unwrap_or_default())
 }

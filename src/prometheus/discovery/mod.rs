@@ -38,10 +38,14 @@ pub fn read(job: &Section<'_>, folder: &Path, environment: &Environment<'_>) -> 
         if let Some(kind) =
             key.strip_suffix("_sd_configs").filter(|kind| !["file", "http", "kubernetes"].contains(kind))
         {
-            at.refuse(
-                format!("{kind} discovery is not supported"),
-                "use static, file, http or kubernetes discovery",
-            );
+            if at.items().is_empty() {
+                at.mark_unused();
+            } else {
+                at.refuse(
+                    format!("{kind} discovery is not supported"),
+                    "use static, file, http or kubernetes discovery",
+                );
+            }
         }
     }
     discoveries

@@ -19,7 +19,7 @@ pub fn of(running: &RunningPool) -> Value {
                 running.last_outcome(&target).map_or_else(|| json!({ "state": "pending" }), describe);
             entry["url"] = target.url.to_string().into();
             entry["labels"] = json!(target.labels);
-            entry["discovered"] = without_params(discovered);
+            entry["discovered"] = without_secrets(discovered);
             active.push(entry);
         }
         Ok(_) => {}
@@ -27,7 +27,7 @@ pub fn of(running: &RunningPool) -> Value {
             dropped_count += 1;
             if dropped.len() < job.limits.dropped_targets.unwrap_or(DROPPED_LISTED) {
                 dropped
-                    .push(json!({ "reason": reason.to_string(), "discovered": without_params(discovered) }));
+                    .push(json!({ "reason": reason.to_string(), "discovered": without_secrets(discovered) }));
             }
         }
     });
@@ -44,8 +44,14 @@ fn describe(Outcome { time, duration, error, samples, .. }: Outcome) -> Value {
     })
 }
 
-/// A query parameter may be a token.
-fn without_params(mut discovered: Labels<'_>) -> Value {
+/// A query may hold a token, and an address a password.
+fn without_secrets(mut discovered: Labels<'_>) -> Value {
     discovered.retain(|name, _| !name.starts_with("__param_"));
+    for name in ["__address__", "__meta_url"] {
+        let url = discovered.take(name);
+        let url = url.split('?').next().unwrap_or_default();
+        discovered
+            .set(name, url.rsplit_once('@').map_or(url.to_owned(), |(_, host)| format!("[REDACTED]@{host}")));
+    }
     json!(discovered)
 }

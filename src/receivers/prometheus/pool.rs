@@ -1,6 +1,6 @@
 //! Keeps one task for each target of a job, so that a slow target delays no other.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::{join, join_all};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
@@ -40,8 +40,8 @@ pub struct RunningPool {
 struct Active {
     labels: Labels<'static>,
     last: Arc<Mutex<Option<Outcome>>>,
-    /// Ends the task, and says whether its series are to be marked stale.
-    end: oneshot::Sender<bool>,
+    /// Tells the task where its target has moved. Dropping it ends the task.
+    moves: mpsc::UnboundedSender<Target>,
 }
 
 impl RunningPool {
@@ -99,19 +99,22 @@ impl RunningPool {
             .store(job.limits.targets.is_some_and(|limit| wanted.len() > limit), Ordering::Relaxed);
 
         let mut active = self.active.lock();
-        let carried_on: HashSet<_> = wanted.values().map(|target| &target.labels).collect();
-        for (_, gone) in active.extract_if(|identity, _| !wanted.contains_key(identity)) {
-            // A target that only moved goes on with the same series.
-            _ = gone.end.send(!carried_on.contains(&gone.labels));
-        }
+        let gone = active.extract_if(|identity, _| !wanted.contains_key(identity));
+        let mut gone: HashMap<_, _> = gone.map(|(_, gone)| (gone.labels.clone(), gone)).collect();
         wanted.retain(|identity, _| !active.contains_key(identity));
         // The first new target is scraped at once, and the others are spread over the interval.
         let count = wanted.len() as u32;
         for ((identity, target), index) in wanted.into_iter().zip(0..) {
-            let ((end, ended), last) = (oneshot::channel(), Arc::default());
-            active.insert(identity, Active { labels: target.labels.clone(), last: Arc::clone(&last), end });
+            // A target that only moved goes on with the same series.
+            if let Some(moved) = gone.remove(&target.labels) {
+                _ = moved.moves.send(target);
+                active.insert(identity, moved);
+                continue;
+            }
+            let ((moves, moved), last) = (mpsc::unbounded_channel(), Arc::default());
+            active.insert(identity, Active { labels: target.labels.clone(), last: Arc::clone(&last), moves });
             let first = Instant::now() + target.interval / count * index;
-            tasks.spawn(self.clone().scrape(target, first, last, ended));
+            tasks.spawn(self.clone().scrape(target, first, last, moved));
         }
     }
 
@@ -120,30 +123,40 @@ impl RunningPool {
         target: Target,
         first: Instant,
         last: Arc<Mutex<Option<Outcome>>>,
-        ended: oneshot::Receiver<bool>,
+        mut moves: mpsc::UnboundedReceiver<Target>,
     ) {
-        let mut ticks = interval_at(first, target.interval);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        let mut scraper = Scraper::new(target, self.client.clone());
-        let scrape_for_ever = async {
-            loop {
+        let schedule = |first, target: &Target| {
+            let mut ticks = interval_at(first, target.interval);
+            ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+            ticks
+        };
+        let (mut ticks, mut scraper) = (schedule(first, &target), Scraper::new(target, self.client.clone()));
+        loop {
+            let next_scrape = async {
                 ticks.tick().await;
-                let veto = self
-                    .is_over_limit
-                    .load(Ordering::Relaxed)
-                    .then_some("the job has more targets than `target_limit`");
-                let (batch, outcome) = scraper.scrape(veto).await;
-                self.outlet.left_out.add(outcome.series_left_out);
-                *last.lock() = Some(outcome);
-                // A refusal is counted and logged where it happens, and the next scrape is the retry.
-                _ = self.outlet.intake.submit(batch);
+                scraper
+                    .scrape(
+                        self.is_over_limit
+                            .load(Ordering::Relaxed)
+                            .then_some("the job has more targets than `target_limit`"),
+                    )
+                    .await
+            };
+            tokio::select! {
+                (batch, outcome) = next_scrape => {
+                    self.outlet.left_out.add(outcome.series_left_out);
+                    *last.lock() = Some(outcome);
+                    // A refusal is counted and logged where it happens, and the next scrape is the retry.
+                    _ = self.outlet.intake.submit(batch);
+                }
+                moved = moves.recv() => {
+                    let Some(target) = moved else { break };
+                    ticks = schedule(Instant::now(), &target);
+                    scraper.move_to(target);
+                }
             }
-        };
-        let is_stale = tokio::select! {
-            is_stale = ended => is_stale == Ok(true),
-            never = scrape_for_ever => never,
-        };
-        if is_stale && last.lock().is_some() {
+        }
+        if last.lock().is_some() {
             _ = self.outlet.intake.submit(scraper.end());
         }
     }

@@ -92,6 +92,11 @@ pub fn read(at: &Section<'_>, folder: &Path, environment: &Environment<'_>) -> V
             "remove it to use the pod's own cluster, or set `kubeconfig_file`",
         );
     }
+    for setting in ["follow_redirects", "enable_http2"].map(|key| at.child(key)) {
+        if setting.read().flatten() == Some(false) {
+            setting.warning("this has no effect on the API server's client", "remove it");
+        }
+    }
     let Some(mut config) = at.read::<Config>() else { return Vec::new() };
     for (selector, at) in config.selectors.iter().zip(at.child("selectors").items()) {
         if environment.clusters.is_snapshot() {

@@ -1,0 +1,90 @@
+//! Exporters to Prometheus. What the two share is here.
+
+pub mod page;
+pub mod remote_write;
+
+use std::collections::BTreeMap;
+
+use glob::Pattern;
+use serde::Deserialize;
+
+use crate::config::Parsed;
+use crate::pipeline::{Context, Counter};
+use crate::prometheus::export::{Strategy, Translation};
+use crate::throttle::Throttle;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Config {
+    namespace: String,
+    translation_strategy: Option<Strategy>,
+    add_metric_suffixes: Option<bool>,
+    resource_constant_labels: Selection,
+    resource_to_telemetry_conversion: Switch,
+    target_info: Switch,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Selection {
+    included: Vec<Parsed<Pattern>>,
+    excluded: Vec<Parsed<Pattern>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Switch {
+    enabled: Option<bool>,
+}
+
+/// The two exporters spell the keys for constant labels and for no scope labels differently.
+fn read_translation(cx: &Context<'_>, labels_key: &'static str, no_scope_key: &'static str) -> Translation {
+    let config: Config = cx.config.read().unwrap_or_default();
+    let patterns = |parsed: Vec<Parsed<Pattern>>| Vec::from_iter(parsed.into_iter().map(|pattern| pattern.0));
+    let mut translation = Translation {
+        strategy: match (config.translation_strategy, config.add_metric_suffixes) {
+            (None, Some(false)) => Strategy::UnderscoreEscapingWithoutSuffixes,
+            (strategy, _) => strategy.unwrap_or_default(),
+        },
+        namespace: config.namespace,
+        included: patterns(config.resource_constant_labels.included),
+        excluded: patterns(config.resource_constant_labels.excluded),
+        scope_labels: cx.config.child(no_scope_key).read().flatten() != Some(true),
+        target_info: config.target_info.enabled != Some(false),
+        ..Translation::default()
+    };
+    if config.translation_strategy.is_some() && config.add_metric_suffixes.is_some() {
+        cx.config
+            .child("add_metric_suffixes")
+            .warning("this has no effect beside `translation_strategy`", "remove it");
+    }
+    let includes_all = translation.included.is_empty() && !translation.excluded.is_empty();
+    if includes_all || config.resource_to_telemetry_conversion.enabled == Some(true) {
+        translation.included.extend(Pattern::new("*"));
+    }
+    translation
+        .constant_labels
+        .extend(cx.config.child(labels_key).read::<BTreeMap<String, String>>().unwrap_or_default());
+    translation
+}
+
+/// Counts and names what has no form in Prometheus.
+struct LeftOut {
+    id: String,
+    counter: Counter,
+    logs: Throttle,
+}
+
+impl LeftOut {
+    fn new(cx: &Context<'_>) -> Self {
+        let help = "Points that have no form in Prometheus. They count as sent too.";
+        let counter = cx.meter.counter("otolith_exporter_left_out_points", help, &[("exporter", cx.id)]);
+        Self { id: cx.id.to_owned(), counter, logs: Throttle::default() }
+    }
+
+    fn note(&self, points: usize, causes: &str) {
+        self.counter.add(points);
+        if points > 0 && self.logs.fault() {
+            tracing::warn!("{}: left out {points} points that Prometheus has no form for: {causes}", self.id);
+        }
+    }
+}

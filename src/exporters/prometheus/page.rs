@@ -1,0 +1,95 @@
+//! Serves the latest value of each series at `/metrics`, for a Prometheus to scrape.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{StatusCode, header};
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::{LeftOut, read_translation};
+use crate::config::Duration;
+use crate::net::{self, Handler, ListenAddress, Response};
+use crate::otlp::{Request, Signal};
+use crate::pipeline::delivery::{Exporter, ExporterPlan, Failure, Receipt, Settings};
+use crate::pipeline::{Context, Host};
+use crate::prometheus::export::{Exposition, Translation};
+
+#[derive(Deserialize)]
+struct Config {
+    endpoint: ListenAddress,
+    metric_expiration: Option<Duration>,
+    #[serde(default)]
+    send_timestamps: bool,
+}
+
+struct PageExporter {
+    exposition: Arc<Mutex<Exposition>>,
+    translation: Translation,
+    left_out: LeftOut,
+}
+
+struct Page {
+    exposition: Arc<Mutex<Exposition>>,
+    with_timestamps: bool,
+}
+
+pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
+    let (translation, left_out) =
+        (read_translation(cx, "const_labels", "without_scope_info"), LeftOut::new(cx));
+    if cx.config.child("enable_open_metrics").read().flatten() == Some(true) {
+        cx.config
+            .child("enable_open_metrics")
+            .warning("this has no effect: the page is in the text format, without exemplars", "");
+    }
+    let (settings, setting) =
+        (Settings::local(&cx.config).unbatched(), format!("exporters.{}.endpoint", cx.id));
+    let Config { endpoint, metric_expiration, send_timestamps } = cx.config.read()?;
+    let exposition =
+        Arc::new(Mutex::new(Exposition::new(metric_expiration.unwrap_or(Duration::secs(300)).0)));
+    let open = move |host: &Host| {
+        host.serve_status(
+            &setting,
+            &endpoint,
+            Page { exposition: exposition.clone(), with_timestamps: send_timestamps },
+        )?;
+        Ok(PageExporter { exposition, translation, left_out })
+    };
+    Some(ExporterPlan::new(settings, open).only_for(vec![Signal::Metrics]))
+}
+
+#[async_trait]
+impl Exporter for PageExporter {
+    /// Keeping the values is all there is to do, and it cannot fail.
+    fn encode(&self, request: &Request) -> Vec<Bytes> {
+        let left_out = self.exposition.lock().update(request, &self.translation);
+        self.left_out.note(
+            left_out,
+            "deltas, exponential histograms, a name with two types, or over 2,000,000 series",
+        );
+        Vec::new()
+    }
+
+    async fn send(&self, _: Signal, _: Vec<Bytes>) -> Result<Receipt, Failure> {
+        Ok(Receipt::default())
+    }
+
+    fn destination(&self, _: Signal) -> String {
+        "its page".to_owned()
+    }
+}
+
+impl Handler for Page {
+    async fn handle(&self, request: http::Request<Incoming>, _: IpAddr) -> Response {
+        if request.uri().path() != "/metrics" {
+            return net::respond(StatusCode::NOT_FOUND, "text/plain", "the metrics are at /metrics\n");
+        }
+        let accept =
+            request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let page = self.exposition.lock().page(accept.contains("escaping=allow-utf-8"), self.with_timestamps);
+        net::respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", page)
+    }
+}

@@ -1,0 +1,197 @@
+//! The exporters `prometheus` and `prometheus_remote_write`. `interop` has a real Prometheus read both.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::scraping::{TEXT, target};
+use crate::support::client::{self, Client};
+use crate::support::otolith::{Otolith, relay};
+use crate::support::server::response;
+use crate::support::{assert_has, eventually};
+
+pub async fn start(exporter: &str, settings: &[&str]) -> Otolith {
+    let config = relay("{}", &format!("{{{exporter}}}"));
+    let id = exporter.split_once(':').unwrap().0;
+    let pipeline = format!("service.pipelines.metrics={{receivers: [otlp], exporters: [{id}]}}");
+    Otolith::start(&config, &[&["service.pipelines=null", &pipeline], settings].concat()).await
+}
+
+pub fn strings(pairs: &[(&str, &str)]) -> Value {
+    pairs.iter().map(|(key, value)| json!({ "key": key, "value": { "stringValue": value } })).collect()
+}
+
+pub async fn send_metrics(otolith: &Otolith, metrics: Value) {
+    let resource =
+        strings(&[("service.name", "cart"), ("service.namespace", "shop"), ("k8s.pod.name", "cart-0")]);
+    let scope = json!({ "scope": { "name": "sdk" }, "metrics": metrics });
+    let request =
+        json!({ "resourceMetrics": [{ "resource": { "attributes": resource }, "scopeMetrics": [scope] }] });
+    let answer = client::post(
+        otolith.http().await,
+        "/v1/metrics",
+        &[("content-type", "application/json")],
+        request.to_string(),
+    )
+    .await;
+    assert_eq!(answer.status, 200, "{answer:?}");
+    otolith.metric_reaches("otolith_exporter_queued_records", &[], 0).await;
+}
+
+async fn page(otolith: &Otolith) -> String {
+    let client = Client::new(otolith.address("exporters.prometheus").await, false);
+    client
+        .try_request("GET", "/metrics", &[("accept", "text/plain;escaping=allow-utf-8")], "")
+        .await
+        .unwrap()
+        .text()
+}
+
+fn gauge(name: &str, unit: &str, point: Value) -> Value {
+    json!({ "name": name, "unit": unit, "gauge": { "dataPoints": [point] } })
+}
+
+fn counter(name: &str, unit: &str, temporality: u8) -> Value {
+    json!({ "name": name, "unit": unit, "sum": { "isMonotonic": true, "aggregationTemporality": temporality, "dataPoints": [{ "asInt": 1 }] } })
+}
+
+#[tokio::test]
+async fn each_strategy_names_metrics_as_specified() {
+    let metrics = json!([
+        counter("http.total.duration", "s", 2),
+        gauge("cpu..use", "1", json!({ "asInt": 1 })),
+        gauge("net.bytes.rate", "By/s", json!({ "asInt": 1 })),
+        gauge("2xx", "{request}", json!({ "asInt": 1 })),
+    ]);
+    for (strategy, expected) in [
+        (
+            "UnderscoreEscapingWithSuffixes",
+            ["http_duration_seconds_total", "cpu_use_ratio", "net_bytes_rate_per_second", "_2xx"],
+        ),
+        ("UnderscoreEscapingWithoutSuffixes", ["http_total_duration", "cpu_use", "net_bytes_rate", "_2xx"]),
+        (
+            "NoUTF8EscapingWithSuffixes",
+            [
+                "\"http.total.duration_seconds_total\"",
+                "\"cpu..use_ratio\"",
+                "\"net.bytes.rate_bytes_per_second\"",
+                "\"2xx\"",
+            ],
+        ),
+        ("NoTranslation", ["\"http.total.duration\"", "\"cpu..use\"", "\"net.bytes.rate\"", "\"2xx\""]),
+    ] {
+        let otolith =
+            start(&format!("prometheus: {{endpoint: '127.0.0.1:0', translation_strategy: {strategy}}}"), &[])
+                .await;
+        send_metrics(&otolith, metrics.clone()).await;
+        let page = page(&otolith).await;
+        expected.iter().for_each(|name| assert_has(&page, &[&format!("# TYPE {name} ")]));
+    }
+}
+
+#[tokio::test]
+async fn the_page_has_the_latest_values_until_they_go_stale() {
+    let settings =
+        "namespace: app, const_labels: {zone: north}, resource_constant_labels: {included: [k8s.*]}";
+    let otolith = start(&format!("prometheus: {{endpoint: '127.0.0.1:0', {settings}}}"), &[]).await;
+    let attributes = strings(&[("a.b", "1\"\n"), ("a_b", "2")]);
+    let at = |time: u64, flags: u8| {
+        gauge(
+            "queue",
+            "",
+            json!({ "attributes": attributes, "asDouble": time, "timeUnixNano": time * 1_000_000, "flags": flags }),
+        )
+    };
+    send_metrics(&otolith, json!([at(5, 0), at(3, 0), counter("deltas", "", 1)])).await;
+    let expected = [
+        r#"app_queue{a_b="1\"\n;2",job="shop/cart",k8s_pod_name="cart-0",otel_scope_name="sdk",zone="north"} 5.0"#,
+        r#"app_target_info{job="shop/cart",k8s_pod_name="cart-0",zone="north"} 1.0"#,
+    ];
+    assert_eq!(Vec::from_iter(page(&otolith).await.lines().filter(|line| !line.starts_with('#'))), expected);
+    assert_eq!(otolith.metric("otolith_exporter_left_out_points", &[]).await, 1);
+    send_metrics(&otolith, json!([at(6, 1)])).await;
+    assert!(!page(&otolith).await.contains("app_queue"));
+
+    let otolith = start("prometheus: {endpoint: '127.0.0.1:0', metric_expiration: 10ms}", &[]).await;
+    send_metrics(&otolith, json!([at(5, 0)])).await;
+    eventually("the series to expire", async || page(&otolith).await.is_empty().then_some(())).await;
+}
+
+#[tokio::test]
+async fn scraped_series_leave_as_they_came() {
+    let scraped = "# TYPE vllm:done counter\nvllm:done{model=\"a\"} 7\n# TYPE h histogram\nh_bucket{le=\"1\"} 1\nh_bucket{le=\"+Inf\"} 2\nh_count 2\n";
+    let exporter = target(move |_| response(200, &[TEXT], scraped)).await;
+    let jobs = format!(
+        "receivers.prometheus.config.scrape_configs=[{{job_name: j, static_configs: [{{targets: ['{}'], labels: {{instance: i}}}}]}}]",
+        exporter.address
+    );
+    let otolith = start(
+        "prometheus: {endpoint: '127.0.0.1:0'}",
+        &[&jobs, "service.pipelines.metrics.receivers=[prometheus]"],
+    )
+    .await;
+    let page =
+        eventually("a scrape", async || Some(page(&otolith).await).filter(|page| !page.is_empty())).await;
+    let expected = [
+        "# TYPE vllm:done counter\nvllm:done{instance=\"i\",job=\"j\",model=\"a\"} 7.0\n",
+        "h_bucket{instance=\"i\",job=\"j\",le=\"1.0\"} 1.0\nh_bucket{instance=\"i\",job=\"j\",le=\"+Inf\"} 2.0\n",
+    ];
+    assert_has(&page, &expected);
+    assert!(!page.contains("target_info") && !page.contains("h_sum"), "{page}");
+}
+
+#[tokio::test]
+async fn remote_write_retries_what_it_may_and_notices_a_receiver_without_2_0() {
+    for (settings, statuses, attempts, sent) in [
+        ("", vec![500, 429, 204], 3, 1),
+        ("", vec![400], 1, 0),
+        ("protobuf_message: io.prometheus.write.v2.Request", vec![204], 1, 0),
+    ] {
+        let (seen, statuses) = (Arc::new(Mutex::new(0)), Mutex::new(statuses.into_iter()));
+        let count = seen.clone();
+        let backend = target(move |_| {
+            *count.lock() += 1;
+            response(statuses.lock().next().unwrap(), &[], "")
+        })
+        .await;
+        let exporter = format!(
+            "prometheusremotewrite: {{endpoint: 'http://{}', retry_on_failure: {{initial_interval: 1ms}}, {settings}}}",
+            backend.address
+        );
+        let otolith = start(&exporter, &[]).await;
+        send_metrics(&otolith, json!([counter("a", "", 2)])).await;
+        otolith.metric_reaches("otelcol_exporter_send_failed_metric_points", &[], 1 - sent).await;
+        otolith.metric_reaches("otelcol_exporter_sent_metric_points", &[], sent).await;
+        assert_eq!(*seen.lock(), attempts, "{settings}");
+    }
+}
+
+#[tokio::test]
+async fn any_valid_request_is_translated_without_a_fault() {
+    let backend = target(|_| response(204, &[], "")).await;
+    let write = format!(
+        "prometheus_remote_write: {{http: {{endpoint: 'http://{}'}}, send_metadata: true}}",
+        backend.address
+    );
+    let otolith = start(
+        &write,
+        &[
+            "exporters.prometheus.endpoint=127.0.0.1:0",
+            "service.pipelines.metrics.exporters=[prometheus, prometheus_remote_write]",
+        ],
+    )
+    .await;
+    let mut records = 0;
+    for seed in 0..200 {
+        let request =
+            crate::support::generate::Generator::wild(seed).request(otolith::internal::Signal::Metrics);
+        client::send(otolith.http().await, &request).await;
+        records += request.records();
+    }
+    otolith.metric_reaches("otelcol_exporter_sent_metric_points", &[], 2 * records).await;
+    let page = page(&otolith).await;
+    let parsed =
+        otolith::internal::Page::parse(page.as_bytes(), otolith::internal::Format::Text, std::iter::empty());
+    assert!(parsed.unwrap().samples.len() > 50);
+}
