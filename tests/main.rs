@@ -2,6 +2,7 @@
 
 mod commands;
 mod configuration;
+mod cumulative;
 mod delivery;
 mod discovery;
 mod exporters;

@@ -28,7 +28,7 @@ pub(super) fn split_at(message: Message, bytes: &[u8], mut records: usize) -> [V
     [front, back]
 }
 
-fn count(message: Message, bytes: &[u8]) -> usize {
+pub(super) fn count(message: Message, bytes: &[u8]) -> usize {
     if message.role() == Role::Record {
         return 1;
     }

@@ -39,6 +39,10 @@ pub trait Receiver {
 }
 
 pub trait Processor: Send + Sync {
+    fn signals(&self) -> &'static [Signal] {
+        &Signal::ALL
+    }
+
     /// Runs on the receiver's task, so it must neither block nor do I/O.
     fn process(&self, batch: &mut Batch);
 }

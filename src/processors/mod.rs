@@ -1,6 +1,7 @@
 //! Components that change data on its way through a pipeline.
 
 mod batch;
+mod cumulative;
 mod k8s_attributes;
 mod resource;
 mod semconv;
@@ -10,9 +11,19 @@ use crate::pipeline::{Factory, Stage};
 pub const ALL: &[Factory<Stage>] = &[
     Factory { names: &["batch"], summary: "Joins requests, in the exporters' queues", build: batch::build },
     Factory {
+        names: &["cumulative_to_delta", "cumulativetodelta"],
+        summary: "Turns cumulative sums and histograms into deltas",
+        build: cumulative::to_delta::build,
+    },
+    Factory {
         names: &["k8s_attributes", "k8sattributes"],
         summary: "Adds the attributes of a resource's pod and workload",
         build: k8s_attributes::build,
+    },
+    Factory {
+        names: &["metric_start_time", "metricstarttime"],
+        summary: "Gives cumulative points a start time",
+        build: cumulative::start_time::build,
     },
     Factory {
         names: &["resource"],

@@ -120,6 +120,12 @@ impl<'a> Graph<'a> {
         let (mut pipeline, mut batching) = (Pipeline::default(), None);
         for (listed, stage) in processors.iter().zip(stages) {
             match stage {
+                Some(Stage::Process(processor)) if !processor.signals().contains(&signal) => {
+                    listed.at.error(
+                        format!("`{}` takes no {signal}", listed.id),
+                        "move it to a pipeline of its own signal",
+                    );
+                }
                 Some(Stage::Process(processor)) => {
                     pipeline.add_processor(listed.id, signal, processor, meter)
                 }

@@ -122,3 +122,43 @@ async fn one_configuration_gives_the_same_resources_in_both() {
     send(otolith.http().await, &request).await;
     assert_eq!(ours.records(1).await[0].resource(), theirs.records(1).await[0].resource());
 }
+
+#[tokio::test]
+#[ignore = "needs the Collector"]
+async fn deltas_and_start_times_are_the_collectors() {
+    use crate::cumulative::{counter, described, exponential, histogram, request};
+    let last = request("gauge", 9, serde_json::json!({ "asInt": 1 }));
+    for processor in
+        ["cumulativetodelta: ", "metricstarttime: ", "metricstarttime: {strategy: subtract_initial_point}"]
+    {
+        let (theirs, ours) = (Backend::start().await, Backend::start().await);
+        let config = |backend| {
+            relay(&format!("{{{processor}}}"), &to_backend(backend))
+                + "exporters::otlp_http::sending_queue::num_consumers: 1\n\
+                   service::pipelines::traces::processors: []\nservice::pipelines::logs::processors: []"
+        };
+        let (collector, otolith) =
+            (Collector::start(&config(&theirs), &[]).await, Otolith::start(&config(&ours), &[]).await);
+        let mut outputs = Vec::new();
+        for (entry, backend) in [(otolith.http().await, &ours), (collector.http, &theirs)] {
+            // To the Collector's `metric_start_time`, coarser buckets are a restart.
+            let exponential = if processor.contains("delta") { exponential() } else { Vec::new() };
+            for request in [counter(), histogram(), exponential, vec![last.clone()]].concat() {
+                crate::support::client::post(
+                    entry,
+                    "/v1/metrics",
+                    &[("content-type", "application/json")],
+                    request.to_string(),
+                )
+                .await;
+            }
+            crate::support::eventually("the gauge", async || {
+                backend.find(|export| export.records() == 1 && described(export).is_empty())
+            })
+            .await;
+            outputs.push(Vec::from_iter(backend.accepted().iter().flat_map(described)));
+        }
+        assert!(outputs[0].len() >= 5);
+        assert_eq!(outputs[0], outputs[1], "{processor}");
+    }
+}

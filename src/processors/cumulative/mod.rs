@@ -1,0 +1,92 @@
+//! Processors that remember each cumulative series from one point to the next.
+
+mod point;
+pub mod start_time;
+pub mod to_delta;
+
+use std::hash::{BuildHasher, Hash};
+use std::time::{Duration, Instant, SystemTime};
+
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
+use opentelemetry_proto::tonic::common::v1::KeyValue;
+use opentelemetry_proto::tonic::metrics::v1::Metric;
+use parking_lot::Mutex;
+use prost::Message;
+
+use self::point::Point;
+use crate::otlp::Group;
+use crate::throttle::Throttle;
+
+/// Senders choose the series, so their number is limited.
+const MAX_SERIES: usize = 2_000_000;
+
+/// What is remembered of each series, until it has been silent for `forget_after`.
+struct Memory<T> {
+    series: Mutex<Remembered<T>>,
+    forget_after: Option<Duration>,
+    hasher: RandomState,
+    overflows: Throttle,
+}
+
+struct Remembered<T> {
+    by_identity: HashMap<u64, (T, Instant)>,
+    swept_at: Instant,
+}
+
+impl<T> Memory<T> {
+    fn new(forget_after: Option<Duration>) -> Self {
+        let series = Mutex::new(Remembered { by_identity: HashMap::default(), swept_at: Instant::now() });
+        Self { series, forget_after, hasher: RandomState::default(), overflows: Throttle::default() }
+    }
+
+    /// Shows `step` each cumulative point of the metrics that `prepare` accepts, with what is
+    /// remembered of its series. A point stays if `step` returns `true`.
+    fn follow(
+        &self,
+        group: &mut Group,
+        prepare: impl Fn(&mut Metric) -> bool,
+        step: impl Fn(&mut Point, &mut Option<T>) -> bool,
+    ) {
+        let resource = self.identity((), &group.decoded_resource().attributes);
+        let (mut series, now) = (self.series.lock(), Instant::now());
+        if let Some(limit) = self.forget_after.filter(|limit| now - series.swept_at >= *limit / 4) {
+            series.by_identity.retain(|_, (_, seen)| now - *seen < limit);
+            series.swept_at = now;
+        }
+        group.edit_metrics(|scope, metric| {
+            if !point::is_cumulative(metric) || !prepare(metric) {
+                return false;
+            }
+            let kind = metric.data.as_ref().map(std::mem::discriminant);
+            let of_metric = self.identity(
+                (resource, &scope.name, &scope.version, &metric.name, &metric.unit, kind),
+                &scope.attributes,
+            );
+            point::retain(metric, |point| {
+                let identity = self.identity(of_metric, point.attributes());
+                let mut remembered = series.by_identity.remove(&identity).map(|(remembered, _)| remembered);
+                let is_kept = step(point, &mut remembered);
+                if series.by_identity.len() < MAX_SERIES {
+                    series.by_identity.extend(remembered.map(|remembered| (identity, (remembered, now))));
+                } else if self.overflows.fault() {
+                    tracing::warn!(
+                        "over {MAX_SERIES} cumulative series: each point of a further one counts as its first"
+                    );
+                }
+                is_kept
+            });
+            true
+        });
+    }
+
+    /// The order of the attributes does not matter.
+    fn identity(&self, within: impl Hash, attributes: &[KeyValue]) -> u64 {
+        let each = attributes.iter().map(|attribute| self.hasher.hash_one(attribute.encode_to_vec()));
+        self.hasher.hash_one((within, each.fold(0, u64::wrapping_add)))
+    }
+}
+
+fn unix_nanos_now() -> u64 {
+    SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
+}

@@ -1,0 +1,125 @@
+//! `metric_start_time`: gives a start time to cumulative points that have none, as scraped ones.
+
+use opentelemetry_proto::tonic::metrics::v1::metric::Data;
+use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value::{AsDouble, AsInt};
+use regex::Regex;
+use serde::Deserialize;
+
+use super::point::Point;
+use super::{Memory, unix_nanos_now};
+use crate::config::{Duration, Parsed};
+use crate::otlp::{Batch, Group, Signal};
+use crate::pipeline::{Context, Processor, Stage};
+
+/// A restart happened at some time before the point that shows it.
+const RESTART_BEFORE_POINT: u64 = 1_000_000;
+
+#[derive(Deserialize)]
+struct Config {
+    #[serde(default)]
+    strategy: Strategy,
+    gc_interval: Option<Duration>,
+    start_time_metric_regex: Option<Parsed<Regex>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Strategy {
+    /// The first point starts at its own time.
+    #[default]
+    TrueResetPoint,
+    /// The first point is dropped, and subtracted from the rest.
+    SubtractInitialPoint,
+    StartTimeMetric,
+}
+
+struct StartTime {
+    config: Config,
+    memory: Memory<Run>,
+    own_start: u64,
+}
+
+/// A series since its first point or its last restart.
+struct Run {
+    start: u64,
+    last: Point,
+    baseline: Option<Point>,
+}
+
+pub fn build(cx: &Context<'_>) -> Option<Stage> {
+    let config: Config = cx.config.read()?;
+    if config.start_time_metric_regex.is_some() && config.strategy != Strategy::StartTimeMetric {
+        cx.config
+            .child("start_time_metric_regex")
+            .error("this goes with one strategy only", "set `strategy: start_time_metric`");
+    }
+    let memory = Memory::new(config.gc_interval.unwrap_or(Duration::secs(600)).limit());
+    Some(Stage::process(StartTime { config, memory, own_start: unix_nanos_now() }))
+}
+
+impl Processor for StartTime {
+    fn signals(&self) -> &'static [Signal] {
+        &[Signal::Metrics]
+    }
+
+    fn process(&self, batch: &mut Batch) {
+        for group in &mut batch.groups {
+            let process_start = (self.config.strategy == Strategy::StartTimeMetric)
+                .then(|| self.process_start(group).unwrap_or(self.own_start));
+            self.memory.follow(
+                group,
+                |_| true,
+                |point, run| match process_start {
+                    _ if point.start() != 0 && point.start() != point.time() => true,
+                    Some(start) => {
+                        point.set_start(start);
+                        true
+                    }
+                    None => self.step(point, run),
+                },
+            );
+        }
+    }
+}
+
+impl StartTime {
+    fn step(&self, point: &mut Point, run: &mut Option<Run>) -> bool {
+        let subtracts = self.config.strategy == Strategy::SubtractInitialPoint;
+        let Some(run) = run else {
+            point.set_start(point.time());
+            if !point.has_no_value() {
+                *run = Some(Run {
+                    start: point.time(),
+                    last: point.totals(),
+                    baseline: subtracts.then(|| point.totals()),
+                });
+            }
+            return !subtracts;
+        };
+        if !point.has_no_value() {
+            if point.since(&std::mem::replace(&mut run.last, point.totals())).is_none() {
+                (run.start, run.baseline) = (point.time().saturating_sub(RESTART_BEFORE_POINT), None);
+            }
+            if let Some(since_first) = run.baseline.as_ref().and_then(|baseline| point.since(baseline)) {
+                *point = since_first;
+            }
+        }
+        point.set_start(run.start);
+        true
+    }
+
+    fn process_start(&self, group: &Group) -> Option<u64> {
+        let is_it = |name: &str| {
+            self.config
+                .start_time_metric_regex
+                .as_ref()
+                .map_or(name == "process_start_time_seconds", |regex| regex.0.is_match(name))
+        };
+        let metric = group.metrics().find(|metric| is_it(&metric.name))?;
+        let Data::Gauge(gauge) = metric.data? else { return None };
+        Some(match gauge.data_points.first()?.value? {
+            AsDouble(seconds) => (seconds * 1e9) as u64,
+            AsInt(seconds) => u64::try_from(seconds).ok()?.saturating_mul(1_000_000_000),
+        })
+    }
+}
