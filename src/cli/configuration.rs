@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
+use super::Findings;
 use crate::config::{Document, Problems, Source};
 use crate::service::{Service, Shortcuts};
 
@@ -44,15 +45,10 @@ pub struct Configuration {
     k8s_snapshot: Option<String>,
 }
 
-/// The whole report, ready to be printed.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct InvalidConfiguration(String);
-
 impl Configuration {
     /// Prints any warnings.
     pub fn build(&self) -> Result<(Document, Service)> {
-        build(&self.sources().map_err(|error| InvalidConfiguration(format!("error: {error:#}\n")))?)
+        build(&self.sources().map_err(|error| Findings(format!("error: {error:#}\n")))?)
     }
 
     fn sources(&self) -> Result<Vec<Source>> {
@@ -94,7 +90,7 @@ pub fn build(sources: &[Source]) -> Result<(Document, Service)> {
     let problems = Problems::default();
     let document = Document::load(sources, &problems);
     let service = document.as_ref().and_then(|document| Service::build(document, &problems));
-    let built = document.zip(service).ok_or_else(|| InvalidConfiguration(problems.to_string()))?;
+    let built = document.zip(service).ok_or_else(|| Findings(problems.to_string()))?;
     super::report(problems);
     Ok(built)
 }

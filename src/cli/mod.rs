@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use self::configuration::{Configuration, InvalidConfiguration};
+use self::configuration::Configuration;
 use crate::{net, service};
 
 /// A telemetry collector for Kubernetes and GPU clusters.
@@ -20,7 +20,7 @@ use crate::{net, service};
 /// With no arguments it takes OTLP on localhost, renames legacy attributes and prints the result.
 #[derive(Parser)]
 #[command(version, args_conflicts_with_subcommands = true)]
-#[command(after_help = "Exit codes: 0 fine, 1 invalid configuration, 2 could not do the job.")]
+#[command(after_help = "Exit codes: 0 fine, 1 findings or an invalid configuration, 2 could not do the job.")]
 struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
@@ -44,6 +44,11 @@ enum Command {
     Demo,
 }
 
+/// The job was done, and found something wrong. It holds the report, ready to be printed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Findings(String);
+
 pub fn main() -> ExitCode {
     let Arguments { command, configuration } = Arguments::parse();
     // `kube` takes the process's default.
@@ -65,7 +70,7 @@ pub fn main() -> ExitCode {
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.is::<InvalidConfiguration>() => {
+        Err(error) if error.is::<Findings>() => {
             report(error);
             ExitCode::from(1)
         }

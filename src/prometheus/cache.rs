@@ -10,7 +10,7 @@ use foldhash::fast::RandomState;
 
 use super::encode::{Identity, Values, Writer, identity};
 use super::families::Families;
-use super::layout::{Layout, Oddities};
+use super::layout::{Layout, Oddities, SeriesNames};
 use super::page::{Page, PageError, Sample};
 use super::series::Series;
 use super::{Format, Target};
@@ -97,6 +97,11 @@ impl SeriesCache {
 
     pub fn target(&self) -> &Target {
         &self.target
+    }
+
+    /// Of the last page, and of the report.
+    pub fn series_names(&self) -> [SeriesNames; 2] {
+        [self.layout.series_names.clone(), self.report_layout.series_names.clone()]
     }
 
     /// The target has moved, but keeps its labels. Its next page says which series go on.

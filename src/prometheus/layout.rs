@@ -4,8 +4,10 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 
 use super::encode::{self, Shape};
 use super::families::{Families, Member, Role};
@@ -20,6 +22,9 @@ type IndexMap<K, V> = indexmap::IndexMap<K, V, RandomState>;
 const MAX_ATTRIBUTE_BYTES: usize = 1 << 30;
 const SCOPE_PREFIX: &str = "otel_scope_";
 
+/// For each `job` label, the names that its series have on the page.
+pub type SeriesNames = Arc<[(String, Vec<Box<str>>)]>;
+
 #[derive(Debug, Default)]
 pub struct Layout {
     /// The target's own comes first. `honor_labels` can bring others.
@@ -30,6 +35,7 @@ pub struct Layout {
     pub oddities: Oddities,
     /// Whether points with timestamps of their own are marked stale too.
     pub tracks_timestamps: bool,
+    pub series_names: SeriesNames,
 }
 
 #[derive(Debug)]
@@ -140,6 +146,7 @@ struct Draft {
 #[derive(Default)]
 struct ResourceDraft {
     target_info: Option<Vec<Attribute>>,
+    series_names: IndexSet<Box<str>, RandomState>,
     scopes: IndexMap<Vec<u8>, IndexMap<(String, Shape), MetricDraft>>,
 }
 
@@ -181,6 +188,10 @@ impl Draft {
         families: &Families<'_>,
     ) -> Result<(), String> {
         let [name, job, instance] = [METRIC_NAME, "job", "instance"].map(|label| labels.take(label));
+        let names = &mut self.resource(&job, &instance).series_names;
+        if !names.contains(&*name) {
+            names.insert(name.as_ref().into());
+        }
         if name == "target_info" {
             let attributes = || labels.iter().map(|(key, value)| Attribute::text(key, value)).collect();
             self.resource(&job, &instance).target_info.get_or_insert_with(attributes);
@@ -224,7 +235,9 @@ impl Draft {
             tracks_timestamps: target.job.track_timestamps_staleness,
             ..Layout::default()
         };
+        let mut series_names = Vec::new();
         for ((job, instance), draft) in self.resources {
+            series_names.push((job.clone(), Vec::from_iter(draft.series_names)));
             let mut resource = target.resource(&job, &instance);
             draft.target_info.into_iter().flatten().for_each(|attribute| resource.upsert(attribute));
             let mut scopes = Vec::new();
@@ -235,6 +248,7 @@ impl Draft {
             }
             layout.resources.push(ResourceLayout { job_and_instance: (job, instance), resource, scopes });
         }
+        layout.series_names = series_names.into();
         layout.attributes.shrink_to_fit();
         layout.parts.shrink_to_fit();
         layout

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use http::{HeaderMap, HeaderValue, header};
 
 use super::cache::{Counts, Refused};
+use super::layout::SeriesNames;
 use super::{Client, Format, SeriesCache, Target};
 use crate::net::{self, BodyError};
 use crate::otlp::{Batch, Origin};
@@ -31,6 +32,7 @@ pub struct Outcome {
     pub samples: usize,
     /// Series that OTLP cannot express.
     pub series_left_out: usize,
+    pub series_names: [SeriesNames; 2],
 }
 
 impl Scraper {
@@ -82,6 +84,7 @@ impl Scraper {
             error,
             samples: scraped.counts.kept,
             series_left_out: scraped.oddities.series,
+            series_names: self.cache.series_names(),
         };
         (scraped.into_batch(&Origin { peer: self.peer }), outcome)
     }

@@ -298,3 +298,38 @@ async fn every_kubernetes_role_discovers_what_prometheus_discovers() {
     run_pod(&api, "later", "node-1", "127.0.1.10").await;
     agree(37).await;
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs Prometheus"]
+async fn compare_finds_no_difference_unless_there_is_one() {
+    let page = "# TYPE h histogram\nh_bucket{le=\"+Inf\"} 1\nh_count 1\nvllm:waiting 2\n";
+    let exporter = target(move |_| response(200, &[crate::scraping::TEXT], page)).await;
+    let job = |name: &str| json!({ "job_name": name, "scrape_interval": "1s", "static_configs": [{ "targets": [exporter.address] }] });
+    let both = Both::start(json!({ "scrape_configs": [job("a")] })).await;
+    let other = Prometheus::start(&json!({ "scrape_configs": [job("b")] })).await;
+    let endpoint = format!("http://{}", both.otolith.address("status").await);
+    let compare = |with: &Prometheus| {
+        Folder::new().run(&[
+            "targets",
+            "--endpoint",
+            &endpoint,
+            "--compare",
+            &format!("http://{}", with.address),
+        ])
+    };
+
+    let same = eventually("no difference", async || {
+        Some(compare(&both.prometheus)).filter(|run| run.stdout.contains("8 series names"))
+    })
+    .await;
+    assert_eq!(same.success(), "the same 1 targets and 8 series names\n");
+    let different = eventually("a scrape", async || {
+        Some(compare(&other)).filter(|run| run.stdout.contains("of job \"b\""))
+    })
+    .await;
+    crate::support::assert_has(
+        &different.stdout,
+        &["only in Otolith: series vllm:waiting of job \"a\"", "only in Prometheus: target instance="],
+    );
+    assert_eq!(different.failure(1), "18 differences\n");
+}

@@ -95,7 +95,7 @@ impl Translation {
             }
         }
         let is_news =
-            |key: &str| !IDENTITY_KEYS.contains(&key) && !(are_all_scraped && SCRAPE_KEYS.contains(&key));
+            |key: &str| !(IDENTITY_KEYS.contains(&key) || (are_all_scraped && SCRAPE_KEYS.contains(&key)));
         let news: Vec<_> = resource.iter().filter(|attribute| is_news(&attribute.key)).cloned().collect();
         if let Some(unix_millis) = latest.filter(|_| self.target_info && !news.is_empty()) {
             let family = Family {

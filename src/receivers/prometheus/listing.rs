@@ -1,6 +1,6 @@
 //! A job's targets as JSON, for `otolith targets`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::{Value, json};
 
@@ -13,10 +13,16 @@ const DROPPED_LISTED: usize = 1000;
 pub fn of(running: &RunningPool) -> Value {
     let job = &running.pool.job;
     let (mut active, mut dropped, mut dropped_count, mut seen) = (Vec::new(), Vec::new(), 0, HashSet::new());
+    let mut series_names = BTreeSet::new();
     running.visit(|discovered, target| match target {
         Ok(target) if seen.insert(target.identity()) => {
-            let mut entry =
-                running.last_outcome(&target).map_or_else(|| json!({ "state": "pending" }), describe);
+            let outcome = running.last_outcome(&target);
+            for (job, names) in
+                outcome.iter().flat_map(|outcome| &outcome.series_names).flat_map(|by_job| by_job.iter())
+            {
+                series_names.extend(names.iter().map(|name| (job.clone(), name.clone())));
+            }
+            let mut entry = outcome.map_or_else(|| json!({ "state": "pending" }), describe);
             entry["url"] = target.url.to_string().into();
             entry["labels"] = json!(target.labels);
             entry["discovered"] = without_secrets(discovered);
@@ -31,7 +37,7 @@ pub fn of(running: &RunningPool) -> Value {
             }
         }
     });
-    json!({ "job": job.name, "active": active, "dropped": dropped, "dropped_count": dropped_count })
+    json!({ "job": job.name, "active": active, "dropped": dropped, "dropped_count": dropped_count, "series_names": series_names })
 }
 
 fn describe(Outcome { time, duration, error, samples, .. }: Outcome) -> Value {

@@ -1,11 +1,14 @@
 //! `otolith targets`.
 
+mod compare;
+
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::print;
 use crate::net::{self, Body, BodyReader, ClientTls, HttpUrl, Offer, Proxy};
@@ -21,6 +24,9 @@ pub struct Targets {
     /// Also list dropped targets, and the labels from before relabeling
     #[arg(long, short)]
     verbose: bool,
+    /// List only the differences from this running Prometheus, in targets and series names
+    #[arg(long, value_name = "PROMETHEUS_URL", conflicts_with = "verbose")]
+    compare: Option<String>,
 }
 
 type Labels = BTreeMap<String, String>;
@@ -31,6 +37,8 @@ struct Job {
     active: Vec<Active>,
     dropped: Vec<Dropped>,
     dropped_count: usize,
+    /// Each with the `job` label of its series.
+    series_names: Vec<(String, String)>,
 }
 
 #[derive(Deserialize)]
@@ -52,10 +60,10 @@ struct Dropped {
 
 impl Targets {
     pub async fn run(self) -> Result<()> {
-        let url = HttpUrl::try_from(format!("{}/v1/targets", self.endpoint.trim_end_matches('/')))
-            .map_err(anyhow::Error::msg)?;
-        let jobs = tokio::time::timeout(TIMEOUT, fetch(&url)).await.unwrap_or_else(|late| Err(late.into()));
-        let jobs = jobs.with_context(|| format!("cannot ask the `status` extension at {url}"))?;
+        let jobs: Vec<Job> = ask("the `status` extension", &self.endpoint, "/v1/targets").await?;
+        if let Some(prometheus) = &self.compare {
+            return compare::run(&jobs, prometheus).await;
+        }
         let mut text = String::from(if jobs.is_empty() { "nothing is being scraped\n" } else { "" });
         jobs.iter().try_for_each(|job| self.describe(job, &mut text))?;
         print(text)
@@ -63,7 +71,7 @@ impl Targets {
 
     fn describe(
         &self,
-        Job { job, active, dropped, dropped_count }: &Job,
+        Job { job, active, dropped, dropped_count, .. }: &Job,
         out: &mut String,
     ) -> std::fmt::Result {
         let up = active.iter().filter(|target| target.state == "up").count();
@@ -95,7 +103,14 @@ fn listed(labels: &Labels) -> String {
     Vec::from_iter(labels.iter().map(|(name, value)| format!("{}={value:?}", name.escape_debug()))).join(" ")
 }
 
-async fn fetch(url: &HttpUrl) -> Result<Vec<Job>> {
+async fn ask<T: DeserializeOwned>(whom: &str, base: &str, path: &str) -> Result<T> {
+    let url =
+        HttpUrl::try_from(format!("{}{path}", base.trim_end_matches('/'))).map_err(anyhow::Error::msg)?;
+    let answer = tokio::time::timeout(TIMEOUT, fetch(&url)).await.unwrap_or_else(|late| Err(late.into()));
+    answer.with_context(|| format!("cannot ask {whom} at {url}"))
+}
+
+async fn fetch<T: DeserializeOwned>(url: &HttpUrl) -> Result<T> {
     let client =
         net::http_client(ClientTls::default().connector(url.is_https(), Offer::Both, Proxy::default())?);
     let response = client.request(http::Request::get(url.uri()).body(Body::default())?).await;
