@@ -259,7 +259,7 @@ pub fn spans(numbers: Range<u64>) -> Export {
     traces(&resource, numbers.map(span).collect())
 }
 
-/// About 420 bytes, with 10 attributes of which 3 have legacy names.
+/// About 400 bytes, with 10 attributes of which 3 have legacy names.
 pub fn span(number: u64) -> Span {
     let mut random = fastrand::Rng::with_seed(number);
     let order = random.u32(..);
