@@ -184,8 +184,10 @@ async fn relabeling_holds_while_series_come_and_go() {
     let (_otolith, backend) =
         start(&job("a", target.address, &format!("scrape_interval: 200ms, {rules}"))).await;
     let seen = async || {
-        Some(Vec::from_iter(backend.accepted().iter().flat_map(points)))
-            .filter(|all| all.contains(&"gauge kept{} 3".to_owned()))
+        Some(Vec::from_iter(backend.accepted().iter().flat_map(points))).filter(|all| {
+            all.iter().filter(|point| point.starts_with("gauge kept{}") && !point.ends_with("stale")).count()
+                >= 4
+        })
     };
     assert!(
         eventually("four scrapes", seen)
