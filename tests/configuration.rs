@@ -281,6 +281,17 @@ fn flags_expand_to_configuration_that_loads_again() {
 }
 
 #[test]
+fn remote_write_takes_the_metrics_beside_any_export() {
+    let config = printed(&Folder::new(), &[], &["--remote-write", "http://a/write", "--export", "http://b"]);
+    assert_eq!(config["exporters"]["prometheus_remote_write"]["http"]["endpoint"], "http://a/write");
+    let exporters = |signal: &str| &config["service"]["pipelines"][signal]["exporters"];
+    assert_eq!(
+        (exporters("metrics"), exporters("logs")),
+        (&json!(["otlp_http", "prometheus_remote_write"]), &json!(["otlp_http"]))
+    );
+}
+
+#[test]
 fn the_export_defaults_to_the_variables_of_the_sdks() {
     let folder = Folder::new();
     let debug = json!({ "verbosity": "normal", "use_internal_logger": false });

@@ -5,11 +5,9 @@ use opentelemetry_proto::tonic::metrics::v1::exponential_histogram_data_point::B
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value::{AsDouble, AsInt};
 use opentelemetry_proto::tonic::metrics::v1::{
-    AggregationTemporality, ExponentialHistogramDataPoint, HistogramDataPoint, Metric, NumberDataPoint,
-    SummaryDataPoint,
+    AggregationTemporality, DataPointFlags, ExponentialHistogramDataPoint, HistogramDataPoint, Metric,
+    NumberDataPoint, SummaryDataPoint,
 };
-
-const NO_RECORDED_VALUE: u32 = 1;
 
 #[derive(Clone, Debug)]
 pub enum Point {
@@ -87,7 +85,7 @@ impl Point {
     /// A stale marker, or a NaN.
     pub fn has_no_value(&self) -> bool {
         matches!(self, Self::Number(point) if matches!(point.value, Some(AsDouble(value)) if value.is_nan()))
-            || of_any!(self, point => point.flags & NO_RECORDED_VALUE != 0)
+            || of_any!(self, point => point.flags & DataPointFlags::NoRecordedValueMask as u32 != 0)
     }
 
     /// A copy for remembering, without the attributes that are most of its size.
