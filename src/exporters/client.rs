@@ -2,11 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
+use anyhow::Result;
 use bytes::Bytes;
 use http::{HeaderMap, Method, Uri, header, response};
 use parking_lot::Mutex;
 
-use crate::net::Body;
+use crate::net::{self, Body, BodyReader, ClientTls, HttpClient, HttpUrl, Offer, Proxy};
 use crate::pipeline::delivery::Failure;
 
 pub const MAX_RESPONSE_BYTES: usize = 4 << 20;
@@ -28,6 +29,26 @@ impl<T: Clone> Connections<T> {
 
     pub fn renew(&self) {
         *self.current.lock() = (self.make)();
+    }
+}
+
+impl Connections<HttpClient> {
+    pub fn open(tls: &ClientTls, uses_tls: bool) -> Result<Self> {
+        let connector = tls.connector(uses_tls, Offer::Both, Proxy::default())?;
+        Ok(Self::new(move || net::http_client(connector.clone())))
+    }
+
+    /// The status alone decides what happens to the data, so a body that cannot be read is empty.
+    pub async fn exchange(
+        &self,
+        url: &HttpUrl,
+        headers: &HeaderMap,
+        payload: Vec<Bytes>,
+    ) -> Result<(response::Parts, Vec<u8>), Failure> {
+        let response = self.get().request(post(url.uri(), headers, payload)).await;
+        let (head, body) = response.map_err(|error| Failure::retryable(net::explain(&error)))?.into_parts();
+        let body = BodyReader::new(body).content(&head.headers, MAX_RESPONSE_BYTES).await.unwrap_or_default();
+        Ok((head, body))
     }
 }
 

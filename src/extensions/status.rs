@@ -1,4 +1,4 @@
-//! Serves what components publish about themselves, as JSON at `/v1/NAME`. It is read-only.
+//! Serves the scrape targets as JSON, at `/v1/targets`. It is read-only.
 
 use std::net::IpAddr;
 

@@ -34,8 +34,8 @@ const SPARE_BYTES: usize = 2048;
 pub struct SeriesCache {
     target: Target,
     series: Series,
-    /// Of the format and the metadata lines.
-    metadata_hash: u64,
+    /// Of the format and the metadata lines; `None` if the next page needs a new layout in any case.
+    metadata_hash: Option<u64>,
     hasher: RandomState,
     layout: Layout,
     report_layout: Layout,
@@ -88,7 +88,7 @@ impl SeriesCache {
             report_layout: report_layout(&target),
             target,
             series,
-            metadata_hash: 0,
+            metadata_hash: None,
             hasher,
             layout,
             last_len: 0,
@@ -106,16 +106,14 @@ impl SeriesCache {
 
     /// The target has moved, but keeps its labels. Its next page says which series go on.
     pub fn move_to(&mut self, target: Target) {
-        // A new hasher makes the next page look new, so that its resource is made afresh.
-        (self.report_layout, self.target, self.hasher) =
-            (report_layout(&target), target, RandomState::default());
+        (self.report_layout, self.target, self.metadata_hash) = (report_layout(&target), target, None);
     }
 
     /// Turns a page into OTLP, with stale markers for the series that it no longer has.
     /// After an error the cache is as it was.
     pub fn convert(&mut self, body: &[u8], format: Format, time: SystemTime) -> Result<Scraped, Refused> {
         let page = Page::parse(body, format, self.series.texts())?;
-        let metadata_hash = self.hasher.hash_one((format, &page.metadata));
+        let metadata_hash = Some(self.hasher.hash_one((format, &page.metadata)));
         let mut counts = Counts {
             samples: page.samples.len(),
             kept: self.series.kept,

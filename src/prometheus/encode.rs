@@ -164,8 +164,7 @@ impl<'a> Writer<'a> {
                 let parts = self.layout.parts_of(point);
                 let (samples, honor_timestamps) = match self.values {
                     Values::Stale { is_gone }
-                        if (!point.has_timestamp || self.layout.tracks_timestamps)
-                            && is_gone(identity(self.layout, place, point)) =>
+                        if point.goes_stale && is_gone(identity(self.layout, place, point)) =>
                     {
                         (None, false)
                     }

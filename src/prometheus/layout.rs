@@ -13,7 +13,7 @@ use super::encode::{self, Shape};
 use super::families::{Families, Member, Role};
 use super::page::{Page, PageError};
 use super::scanner::{METRIC_NAME, parse_number};
-use super::{Labels, Target};
+use super::{Job, Labels, Target};
 use crate::otlp::{Attribute, Resource};
 
 type IndexMap<K, V> = indexmap::IndexMap<K, V, RandomState>;
@@ -33,8 +33,7 @@ pub struct Layout {
     pub attributes: Vec<u8>,
     pub parts: Vec<Part>,
     pub oddities: Oddities,
-    /// Whether points with timestamps of their own are marked stale too.
-    pub tracks_timestamps: bool,
+
     pub series_names: SeriesNames,
 }
 
@@ -66,7 +65,8 @@ pub struct PointLayout {
     pub attributes: Range<u32>,
     /// Sorted by role, then by bound. The first is the [`Role::Value`].
     pub parts: Range<u32>,
-    pub has_timestamp: bool,
+    /// A point with a timestamp of its own is marked stale only if its job asks for that.
+    pub goes_stale: bool,
 }
 
 /// One series of a point.
@@ -230,11 +230,7 @@ impl Draft {
     }
 
     fn finish(self, target: &Target) -> Layout {
-        let mut layout = Layout {
-            oddities: self.oddities,
-            tracks_timestamps: target.job.track_timestamps_staleness,
-            ..Layout::default()
-        };
+        let mut layout = Layout { oddities: self.oddities, ..Layout::default() };
         let mut series_names = Vec::new();
         for ((job, instance), draft) in self.resources {
             series_names.push((job.clone(), Vec::from_iter(draft.series_names)));
@@ -242,8 +238,9 @@ impl Draft {
             draft.target_info.into_iter().flatten().for_each(|attribute| resource.upsert(attribute));
             let mut scopes = Vec::new();
             for (header, metrics) in draft.scopes {
-                let metrics =
-                    metrics.into_iter().map(|((name, shape), metric)| layout.add_metric(name, shape, metric));
+                let metrics = metrics
+                    .into_iter()
+                    .map(|((name, shape), metric)| layout.add_metric(name, shape, metric, &target.job));
                 scopes.push(ScopeLayout { header, metrics: metrics.collect() });
             }
             layout.resources.push(ResourceLayout { job_and_instance: (job, instance), resource, scopes });
@@ -256,7 +253,7 @@ impl Draft {
 }
 
 impl Layout {
-    fn add_metric(&mut self, name: String, shape: Shape, draft: MetricDraft) -> MetricLayout {
+    fn add_metric(&mut self, name: String, shape: Shape, draft: MetricDraft, job: &Job) -> MetricLayout {
         let mut points = Vec::with_capacity(draft.points.len());
         for ((attributes, timestamp), mut parts) in draft.points {
             // The sort is stable, so a series that is repeated keeps its first value.
@@ -266,7 +263,7 @@ impl Layout {
             points.push(PointLayout {
                 attributes,
                 parts: append(&mut self.parts, &parts),
-                has_timestamp: timestamp.is_some(),
+                goes_stale: timestamp.is_none() || job.track_timestamps_staleness,
             });
         }
         MetricLayout { name: name.into(), shape, header: draft.header.into(), points: points.into() }

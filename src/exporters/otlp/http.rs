@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::{ClientConfig, protobuf_receipt};
 use crate::config::{Duration, Section};
-use crate::exporters::client::{Connections, MAX_RESPONSE_BYTES, http_failure, post};
-use crate::net::{self, BodyReader, HttpClient, HttpUrl, Offer, Proxy};
+use crate::exporters::client::{Connections, http_failure};
+use crate::net::{self, HttpClient, HttpUrl};
 use crate::otlp::{Encoding, PerSignal, Request, Signal};
 use crate::pipeline::Context;
 use crate::pipeline::delivery::{Exporter, ExporterPlan, Failure, Receipt, Settings};
@@ -42,13 +42,7 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
     let uses_tls = signals.iter().filter_map(|&signal| urls[signal].as_ref()).any(HttpUrl::is_https);
     config.tls.warn_unless_it_fits(uses_tls, &cx.config.child("tls"));
     let open = move |_: &_| {
-        let connector = config.tls.connector(uses_tls, Offer::Both, Proxy::default())?;
-        Ok(OtlpHttp {
-            client: Connections::new(move || net::http_client(connector.clone())),
-            urls,
-            encoding,
-            config,
-        })
+        Ok(OtlpHttp { client: Connections::open(&config.tls, uses_tls)?, urls, encoding, config })
     };
     Some(ExporterPlan::new(settings, open).only_for(signals))
 }
@@ -84,10 +78,7 @@ impl Exporter for OtlpHttp {
 
     async fn send(&self, signal: Signal, payload: Vec<Bytes>) -> Result<Receipt, Failure> {
         let url = self.urls[signal].as_ref().expect("no pipeline is built for a signal without a URL");
-        let response = self.client.get().request(post(url.uri(), &self.config.headers, payload)).await;
-        let (head, body) = response.map_err(|error| Failure::retryable(net::explain(&error)))?.into_parts();
-        // The status alone decides what happens to the data; the body only adds to it.
-        let body = BodyReader::new(body).content(&head.headers, MAX_RESPONSE_BYTES).await.unwrap_or_default();
+        let (head, body) = self.client.exchange(url, &self.config.headers, payload).await?;
         let encoding = Encoding::of_media_type(&net::media_type(&head.headers));
         if head.status.is_success() {
             return Ok(match encoding {

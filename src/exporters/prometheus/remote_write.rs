@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::{LeftOut, read_translation};
 use crate::config::Duration;
-use crate::exporters::client::{Connections, MAX_RESPONSE_BYTES, http_failure, post, retry_after};
-use crate::net::{self, BodyReader, ClientTls, Headers, HttpClient, HttpUrl, Offer, Proxy};
+use crate::exporters::client::{Connections, http_failure, retry_after};
+use crate::net::{self, ClientTls, Headers, HttpClient, HttpUrl};
 use crate::otlp::{Request, Signal};
 use crate::pipeline::Context;
 use crate::pipeline::delivery::{Exporter, ExporterPlan, Failure, Receipt, Settings};
@@ -59,8 +59,7 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
         (VERSION, version),
     ]));
     let open = move |_: &_| {
-        let connector = tls.connector(url.is_https(), Offer::Both, Proxy::default())?;
-        let client = Connections::new(move || net::http_client(connector.clone()));
+        let client = Connections::open(&tls, url.is_https())?;
         Ok(RemoteWrite { client, url, headers, config, translation, left_out })
     };
     Some(ExporterPlan::new(settings, open).only_for(vec![Signal::Metrics]))
@@ -77,19 +76,17 @@ impl Exporter for RemoteWrite {
     }
 
     async fn send(&self, _: Signal, payload: Vec<Bytes>) -> Result<Receipt, Failure> {
-        let response = self.client.get().request(post(self.url.uri(), &self.headers, payload)).await;
-        let (head, body) = response.map_err(|error| Failure::retryable(net::explain(&error)))?.into_parts();
-        let body = BodyReader::new(body).content(&head.headers, MAX_RESPONSE_BYTES).await.unwrap_or_default();
-        let confirms =
-            head.headers.keys().any(|name| name.as_str().starts_with("x-prometheus-remote-write-"));
-        match http_failure(&head, String::from_utf8_lossy(&body).trim()) {
+        let (head, body) = self.client.exchange(&self.url, &self.headers, payload).await?;
+        if head.status.is_success() {
             // A receiver of 1.0 alone reads a 2.0 request as an empty one.
-            _ if head.status.is_success() && self.config.protobuf_message == Protocol::V2 && !confirms => {
-                Err(Failure::Permanent(
-                    "it did not confirm remote write 2.0; remove `protobuf_message`".to_owned(),
-                ))
+            let confirms = |name: &HeaderName| name.as_str().starts_with("x-prometheus-remote-write-");
+            if self.config.protobuf_message == Protocol::V2 && !head.headers.keys().any(confirms) {
+                let cause = "it did not confirm remote write 2.0; remove `protobuf_message`";
+                return Err(Failure::Permanent(cause.to_owned()));
             }
-            _ if head.status.is_success() => Ok(Receipt::default()),
+            return Ok(Receipt::default());
+        }
+        match http_failure(&head, String::from_utf8_lossy(&body).trim()) {
             Failure::Permanent(cause) if head.status.is_server_error() => {
                 Err(Failure::Retryable { cause, after: retry_after(&head.headers) })
             }
