@@ -2,6 +2,7 @@
 
 mod commands;
 mod configuration;
+mod conventions;
 mod cumulative;
 mod delivery;
 mod discovery;
@@ -9,8 +10,10 @@ mod exporters;
 mod interop;
 mod json;
 mod kubernetes;
+mod operator;
 mod pages;
 mod processors;
+mod protobuf_pages;
 mod receiver;
 mod scraping;
 mod support;

@@ -28,13 +28,13 @@ pub enum AuthType {
 }
 
 #[derive(Clone)]
-pub(super) struct Connection {
+pub struct Connection {
     pub client: kube::Client,
     pub server: String,
 }
 
 impl Access {
-    pub(super) async fn connect(&self) -> Result<Connection> {
+    pub async fn connect(&self) -> Result<Connection> {
         let config = self.config().await.map_err(|error| {
             anyhow!("cannot find a Kubernetes cluster: {error}; run in a pod, set KUBECONFIG, or use --k8s-snapshot")
         })?;

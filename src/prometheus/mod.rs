@@ -10,6 +10,7 @@ pub mod export;
 mod families;
 mod labels;
 mod layout;
+pub mod operator;
 mod page;
 mod relabel;
 mod scanner;

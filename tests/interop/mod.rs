@@ -3,8 +3,11 @@
 
 mod api_server;
 mod collector;
+mod conventions;
 mod corpus;
 mod kubernetes;
+mod operator;
 mod prometheus;
 mod python;
 mod remote_write;
+mod round_trip;

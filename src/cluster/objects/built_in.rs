@@ -1,56 +1,17 @@
-//! Kubernetes objects, with only the fields that Otolith reads.
+//! The kinds that every cluster has.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 
-use k8s_openapi::NamespaceResourceScope;
 use kube::api::ObjectMeta;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
-/// A kind that can be watched. All count as namespaced: one that is not is never given a namespace.
-pub trait Object:
-    kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + Clone
-    + Debug
-    + DeserializeOwned
-    + Send
-    + Sync
-    + 'static
-{
-}
-
-macro_rules! structs {
-    ($($name:ident { $($(#[$rename:meta])? $field:ident: $type:ty),* $(,)? })*) => {$(
-        #[derive(Clone, Debug, Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        pub struct $name { $($(#[$rename])? pub $field: $type),* }
-    )*};
-}
-
-macro_rules! objects {
-    ($($name:ident: $group:literal $kind:literal $plural:literal;)*) => {$(
-        impl Object for $name {}
-
-        impl kube::Resource for $name {
-            type DynamicType = ();
-            type Scope = NamespaceResourceScope;
-
-            fn group(_: &()) -> Cow<'_, str> { $group.into() }
-            fn version(_: &()) -> Cow<'_, str> { "v1".into() }
-            fn kind(_: &()) -> Cow<'_, str> { $kind.into() }
-            fn plural(_: &()) -> Cow<'_, str> { $plural.into() }
-            fn meta(&self) -> &ObjectMeta { &self.metadata }
-            fn meta_mut(&mut self) -> &mut ObjectMeta { &mut self.metadata }
-        }
-    )*};
-}
+use super::{objects, structs};
 
 objects! {
     PodObject: "" "Pod" "pods";
     Node: "" "Node" "nodes";
     Namespace: "" "Namespace" "namespaces";
+    ReplicaSet: "apps" "ReplicaSet" "replicasets";
+    Job: "batch" "Job" "jobs";
     Service: "" "Service" "services";
     Endpoints: "" "Endpoints" "endpoints";
     EndpointSlice: "discovery.k8s.io" "EndpointSlice" "endpointslices";
@@ -90,6 +51,8 @@ structs! {
     Daemon { #[serde(rename = "Port")] port: u16 }
 
     Namespace { metadata: ObjectMeta }
+    ReplicaSet { metadata: ObjectMeta }
+    Job { metadata: ObjectMeta }
 
     Service { metadata: ObjectMeta, spec: ServiceSpec, status: ServiceStatus }
     ServiceSpec {

@@ -1,20 +1,13 @@
-//! The walker and the scrape parser, each beside the obvious way to do the same work.
+//! The walker, beside the obvious way to do the same work.
 
-#[path = "../tests/support/telemetry.rs"]
-#[expect(dead_code, reason = "the tests use the rest")]
-mod telemetry;
-
-use std::time::SystemTime;
-
-use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{BatchSize, Criterion, Throughput};
 use otolith::internal::*;
 
-use self::telemetry::{Export, spans};
+use crate::telemetry::{Export, spans};
 
 const SPANS: u64 = 512;
-const SERIES: u64 = 2000;
 
-fn walker(criterion: &mut Criterion) {
+pub fn walker(criterion: &mut Criterion) {
     let (protobuf, json) = (spans(0..SPANS).encode(), spans(0..SPANS).to_json());
     let (table, origin) = (built_in_renames(), Origin::default());
     let renames = Renames::new(table.clone());
@@ -47,25 +40,3 @@ fn walker(criterion: &mut Criterion) {
     });
     measure("read JSON", &json, &|bytes| decode(Encoding::Json, bytes).records());
 }
-
-fn parser(criterion: &mut Criterion) {
-    let page = telemetry::page(SERIES);
-    let target = Target::plain("job", "localhost:9100").unwrap();
-    let convert =
-        |cache: &mut SeriesCache| cache.convert(page.as_bytes(), Format::Text, SystemTime::now()).unwrap();
-
-    let mut group = criterion.benchmark_group("samples");
-    group.throughput(Throughput::Elements(SERIES));
-    let mut warm = SeriesCache::new(target.clone());
-    group.bench_function("to OTLP, series cached", |bencher| bencher.iter(|| convert(&mut warm)));
-    group.bench_function("to OTLP, first scrape", |bencher| {
-        bencher.iter(|| convert(&mut SeriesCache::new(target.clone())))
-    });
-    group.bench_function("prometheus-parse: parse only", |bencher| {
-        bencher
-            .iter(|| prometheus_parse::Scrape::parse(page.lines().map(|line| Ok(line.to_owned()))).unwrap());
-    });
-}
-
-criterion_group!(benches, walker, parser);
-criterion_main!(benches);

@@ -1,0 +1,1 @@
+//! The `semconv` processor and `otolith check`.

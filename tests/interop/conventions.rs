@@ -1,0 +1,1 @@
+//! The conventions, against real instrumentation and the real registry.

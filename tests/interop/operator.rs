@@ -1,0 +1,1 @@
+//! Monitors and discovery, against a real API server.

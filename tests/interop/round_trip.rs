@@ -1,0 +1,1 @@
+//! Pages through Otolith into a real Prometheus, beside one that scrapes them itself.

@@ -1,0 +1,1 @@
+//! Jobs from monitors and from a target allocator.

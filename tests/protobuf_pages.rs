@@ -1,0 +1,1 @@
+//! Pages in the protobuf format, and native histograms.
