@@ -4,6 +4,7 @@
 //! - Records stay slices of the request until something rewrites them.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -41,6 +42,15 @@ pub struct Group {
 pub struct Origin {
     /// The sender, or the scraped target.
     pub peer: Option<IpAddr>,
+    /// The labels of the scraped target, after relabeling.
+    pub target_labels: Option<Arc<[(String, String)]>>,
+}
+
+impl Origin {
+    /// `None` if the group was not scraped, or its target has no such label.
+    pub fn target_label(&self, name: &str) -> Option<&str> {
+        self.target_labels.as_deref()?.iter().find(|(label, _)| label == name).map(|(_, value)| &**value)
+    }
 }
 
 impl Batch {

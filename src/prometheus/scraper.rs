@@ -1,6 +1,5 @@
 //! Fetches a target's page, and turns it or its failure into a batch.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -17,8 +16,8 @@ use crate::throttle::Throttle;
 pub struct Scraper {
     cache: SeriesCache,
     client: Arc<Client>,
-    /// Where the target last answered from. It is kept, so that `up` 0 finds the same pod.
-    peer: Option<IpAddr>,
+    /// Its peer is where the target last answered from, so that `up` 0 finds the same pod.
+    origin: Origin,
     outage: Throttle,
     has_named_oddity: bool,
 }
@@ -38,10 +37,11 @@ pub struct Outcome {
 impl Scraper {
     pub fn new(target: Target, client: Arc<Client>) -> Self {
         let peer = target.url.url().host_str().and_then(|host| host.trim_matches(['[', ']']).parse().ok());
+        let labels = target.labels.iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
         Self {
+            origin: Origin { peer, target_labels: Some(labels.collect()) },
             cache: SeriesCache::new(target),
             client,
-            peer,
             outage: Throttle::default(),
             has_named_oddity: false,
         }
@@ -86,7 +86,7 @@ impl Scraper {
             series_left_out: scraped.oddities.series,
             series_names: self.cache.series_names(),
         };
-        (scraped.into_batch(&Origin { peer: self.peer }), outcome)
+        (scraped.into_batch(&self.origin), outcome)
     }
 
     pub fn move_to(&mut self, target: Target) {
@@ -95,7 +95,7 @@ impl Scraper {
 
     /// Stale markers for everything that the target had.
     pub fn end(self) -> Batch {
-        self.cache.end(SystemTime::now()).into_batch(&Origin { peer: self.peer })
+        self.cache.end(SystemTime::now()).into_batch(&self.origin)
     }
 
     async fn fetch(&mut self) -> Result<(Vec<u8>, Format)> {
@@ -107,7 +107,7 @@ impl Scraper {
             job.enable_compression.then_some((header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"))),
         );
         let mut answer = self.client.get(url, &headers).await?;
-        self.peer = answer.peer.or(self.peer);
+        self.origin.peer = answer.peer.or(self.origin.peer);
         let page =
             answer.body.content(&answer.headers, job.limits.body_size).await.map_err(
                 |error| match error {

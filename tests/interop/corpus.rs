@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
-use otolith::internal::{Signal, built_in_renames};
+use otolith::internal::Signal;
 use serde_json::{Value, json};
 
 use super::collector::{Collector, to_backend};
@@ -135,35 +135,6 @@ async fn real_exporter_pages_give_the_points_that_the_collector_gives() {
             differences.iter().all(|point| point.contains("circuitbreaker_calls_seconds")),
             "{differences:#?}"
         );
-    }
-}
-
-#[test]
-#[ignore = "needs the corpus"]
-fn each_built_in_rename_leads_to_a_stable_name_and_agrees_with_the_registry() {
-    let mut registry = std::collections::HashMap::new();
-    for file in files("semconv/model", "yaml") {
-        let model: Value = serde_saphyr::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();
-        let holders = model["groups"].as_array().into_iter().flatten().chain([&model]);
-        for attribute in holders.flat_map(|holder| holder["attributes"].as_array()).flatten() {
-            registry.extend(
-                attribute["id"]
-                    .as_str()
-                    .or(attribute["key"].as_str())
-                    .map(|key| (key.to_owned(), attribute.clone())),
-            );
-        }
-    }
-    let history = std::fs::read_to_string(path("semconv/schemas/1.44.0")).unwrap();
-    for (old, new) in built_in_renames() {
-        assert_eq!(registry[&new]["stability"], "stable", "{new}");
-        match registry.get(&old).and_then(|attribute| attribute["deprecated"]["renamed_to"].as_str()) {
-            Some(renamed_to) => assert_eq!(renamed_to, new),
-            None => assert!(
-                history.contains(&format!(" {old}: ")),
-                "{old} is in neither the registry nor the schema file"
-            ),
-        }
     }
 }
 

@@ -135,7 +135,7 @@ impl Door {
         body: Result<Vec<u8>, BodyError>,
         peer: IpAddr,
     ) -> Result<(), Rejection> {
-        let origin = Origin { peer: Some(peer) };
+        let origin = Origin { peer: Some(peer), ..Origin::default() };
         let batch = body
             .map_err(Rejection::from)
             .and_then(|body| Ok(Batch::decode(signal, encoding, body, &origin)?));
