@@ -1,12 +1,16 @@
 //! From a `prometheus.yml` to targets: discovery, relabeling, sharing, and `otolith targets`.
 
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::pages::points;
 use crate::scraping::{TEXT, target};
 use crate::support::backend::Backend;
 use crate::support::otolith::{ANY_METRICS_PORT, Folder, Otolith, command};
-use crate::support::server::response;
+use crate::support::server::{Options, Server, response};
 use crate::support::{assert_has, client, eventually, unused_address};
 
 /// Runs `--prometheus-config`, with every port left to the system.
@@ -21,15 +25,60 @@ pub async fn start(config: &str, backend: &Backend, flags: &[&str], variables: &
     Otolith::spawn(command.args(flags).envs(variables.iter().copied())).ready().await
 }
 
-/// The `active` or `dropped` targets of all jobs.
-pub async fn targets(otolith: &Otolith, which: &str) -> Vec<Value> {
-    let jobs: Vec<Value> =
-        serde_json::from_slice(&client::get(otolith.address("status").await, "/v1/targets").await.body)
-            .unwrap();
-    jobs.iter().flat_map(|job| job[which].as_array().unwrap().clone()).collect()
+/// The `jobs` or `problems` of all receivers.
+pub async fn listed(otolith: &Otolith, which: &str) -> Vec<Value> {
+    let answer = client::get(otolith.address("status").await, "/v1/targets").await;
+    let receivers: Vec<Value> = serde_json::from_slice(&answer.body).unwrap();
+    receivers.iter().flat_map(|receiver| receiver[which].as_array().unwrap().clone()).collect()
 }
 
-async fn instances(otolith: &Otolith) -> Vec<String> {
+/// The `active` or `dropped` targets of all jobs.
+pub async fn targets(otolith: &Otolith, which: &str) -> Vec<Value> {
+    listed(otolith, "jobs").await.iter().flat_map(|job| job[which].as_array().unwrap().clone()).collect()
+}
+
+/// A configuration in which each of `receivers` feeds the backend.
+pub fn scraping(receivers: &Value, backend: &Backend) -> String {
+    let ids = Vec::from_iter(receivers.as_object().unwrap().keys());
+    let config = json!({
+        "receivers": receivers,
+        "exporters": { "otlp_http": { "endpoint": format!("http://{}", backend.address), "sending_queue": { "num_consumers": 1 } } },
+        "extensions": { "status": { "endpoint": "127.0.0.1:0" } },
+        "service": { "extensions": ["status"], "pipelines": { "metrics": { "receivers": ids, "exporters": ["otlp_http"] } } },
+    });
+    config.to_string()
+}
+
+/// The values of `up` that have arrived for a job, in order.
+pub fn ups(backend: &Backend, job: &str) -> Vec<String> {
+    let groups = backend.accepted().into_iter().flat_map(|export| export.by_resource());
+    let points =
+        groups.filter(|group| group.resource()["service.name"] == job).flat_map(|group| points(&group));
+    points.filter_map(|point| Some(point.strip_prefix("gauge up{")?.rsplit_once(' ')?.1.to_owned())).collect()
+}
+
+pub async fn up_becomes(backend: &Backend, job: &str, value: &str) {
+    let is_so = async || ups(backend, job).pop().filter(|last| last == value);
+    eventually(&format!("`up` of {job} to be {value}"), is_so).await;
+}
+
+/// A running pod on `node-1` with one port, which is named `metrics`.
+pub fn pod(namespace: &str, name: &str, address: SocketAddr) -> Value {
+    json!({
+        "kind": "Pod",
+        "metadata": { "name": name, "namespace": namespace, "uid": format!("{namespace}-{name}"), "labels": { "app": name } },
+        "spec": { "nodeName": "node-1", "containers": [{ "name": "app", "image": "app:1", "ports": [{ "name": "metrics", "containerPort": address.port() }] }] },
+        "status": { "phase": "Running", "podIP": address.ip() },
+    })
+}
+
+/// The value of `--set` that takes the cluster from these objects.
+pub fn snapshot(folder: &Folder, objects: &[Value]) -> String {
+    let path = folder.write("cluster.json", json!({ "kind": "List", "items": objects }).to_string());
+    format!("service.kubernetes.snapshot={path}")
+}
+
+pub async fn instances(otolith: &Otolith) -> Vec<String> {
     targets(otolith, "active")
         .await
         .iter()
@@ -224,13 +273,10 @@ async fn what_templates_write_is_read_as_prometheus_reads_it() {
 #[tokio::test]
 async fn processes_that_share_a_file_scrape_each_target_once() {
     let (folder, backend, port) = (Folder::new(), Backend::start().await, unused_address().port());
-    let pod = |index: usize| {
-        json!({
-            "kind": "Pod",
-            "metadata": { "name": format!("pod-{index}"), "namespace": "shop", "uid": index.to_string() },
-            "spec": { "nodeName": format!("node-{}", index % 2), "containers": [{ "name": "app", "ports": [{ "containerPort": port }] }] },
-            "status": { "podIP": format!("127.0.1.{index}") },
-        })
+    let pod = |index: u8| {
+        let mut pod = pod("shop", &format!("pod-{index}"), ([127, 0, 1, index], port).into());
+        pod["spec"]["nodeName"] = format!("node-{}", index % 2).into();
+        pod
     };
     let snapshot = folder.write(
         "pods.json",
@@ -266,5 +312,93 @@ async fn processes_that_share_a_file_scrape_each_target_once() {
         let mut together = parts.concat();
         together.sort();
         assert_eq!(together, all);
+    }
+}
+
+#[tokio::test]
+async fn unless_scraped_leaves_a_target_to_another_job_for_as_long_as_that_has_it() {
+    let backend = Backend::start().await;
+    let exporter = target(|_| response(200, &[TEXT], "a 1\n")).await;
+    let taken = json!([{ "targets": [exporter.address] }]);
+    let (list, (open, gate)) = (Arc::new(Mutex::new(taken.clone())), tokio::sync::watch::channel(false));
+    let served = list.clone();
+    let service = Server::start(Options::default(), move |_| {
+        let (list, mut gate) = (served.clone(), gate.clone());
+        async move {
+            _ = gate.wait_for(|is_open| *is_open).await;
+            response(200, &[("content-type", "application/json")], list.lock().to_string())
+        }
+    })
+    .await;
+    let jobs = |jobs: Value| json!({ "global": { "scrape_interval": "200ms" }, "scrape_configs": jobs });
+    let lists = json!([{ "url": format!("http://{}", service.address), "refresh_interval": "3s" }]);
+    let clock = json!({ "job_name": "clock", "static_configs": [{ "targets": [unused_address()] }] });
+    let spares = ["spare", "spare-too"].map(|name| json!({ "job_name": name, "static_configs": taken }));
+    let receivers = json!({
+        "prometheus/gpu": { "unless_scraped": true, "config": jobs(json!(spares)) },
+        "prometheus/own": { "config": jobs(json!([{ "job_name": "own", "http_sd_configs": lists }, clock])) },
+    });
+    let otolith = Otolith::start(&scraping(&receivers, &backend), &[]).await;
+
+    // Scraping has begun, but the other job's discovery has not answered yet.
+    eventually("two scrapes", async || (ups(&backend, "clock").len() >= 2).then_some(())).await;
+    open.send_replace(true);
+    up_becomes(&backend, "own", "1").await;
+    let reason = "left to job \"own\" of the receiver prometheus/own, which scrapes it already";
+    assert_eq!(targets(&otolith, "dropped").await[0]["reason"], reason);
+    assert_eq!(ups(&backend, "spare"), [""; 0]);
+
+    *list.lock() = json!([]);
+    up_becomes(&backend, "spare", "1").await;
+    *list.lock() = taken;
+    up_becomes(&backend, "spare", "stale").await;
+    up_becomes(&backend, "own", "1").await;
+    assert_eq!(ups(&backend, "spare-too"), [""; 0]);
+}
+
+#[tokio::test]
+async fn unless_scraped_knows_a_pods_port_under_another_address_and_in_another_shard() {
+    let (folder, backend, port) = (Folder::new(), Backend::start().await, unused_address().port());
+    let pods = (1..=9).map(|index| pod("gpu", &format!("pod-{index}"), ([127, 0, 1, index], port).into()));
+    let snapshot = snapshot(&folder, &Vec::from_iter(pods));
+    let job = |name, rules| json!({ "scrape_configs": [{ "job_name": name, "kubernetes_sd_configs": [{ "role": "pod" }], "relabel_configs": rules }] });
+    let by_host = json!([
+        { "source_labels": ["__meta_kubernetes_pod_name"], "regex": "pod-9", "action": "drop" },
+        { "source_labels": ["__address__"], "regex": "127.0.1.(.*)", "replacement": "127.0.2.$1", "target_label": "__address__" },
+    ]);
+    let receivers = json!({
+        "prometheus": { "config": job("own", by_host) },
+        "prometheus/gpu": { "unless_scraped": true, "config": job("spare", json!([])) },
+    });
+    let mut scraped = Vec::new();
+    for shard in ["service.scrape.shard=0/2", "service.scrape.shard=1/2"] {
+        let otolith = Otolith::start(&scraping(&receivers, &backend), &[&snapshot, shard]).await;
+        otolith.line_with("job \"own\": cannot scrape").await;
+        scraped.extend(instances(&otolith).await);
+    }
+    scraped.sort();
+    let expected = [format!("127.0.1.9:{port}")]
+        .into_iter()
+        .chain((1..=8).map(|index| format!("127.0.2.{index}:{port}")));
+    assert_eq!(scraped, Vec::from_iter(expected));
+}
+
+#[tokio::test]
+async fn a_daemon_set_that_scrapes_other_nodes_is_told_of_node_local() {
+    let (folder, backend, port) = (Folder::new(), Backend::start().await, unused_address().port());
+    let [mut own, mut far] = [("agent-x7k2p", 1), ("web", 2)]
+        .map(|(name, host)| pod("ops", name, ([127, 0, 1, host], port).into()));
+    own["metadata"]["ownerReferences"] = json!([{ "apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "1", "controller": true }]);
+    far["spec"]["nodeName"] = "node-2".into();
+    let snapshot = snapshot(&folder, &[own, far]);
+    let config =
+        folder.write("p.yml", "scrape_configs: [{job_name: a, kubernetes_sd_configs: [{role: pod}]}]");
+    for (name, flags, warnings) in
+        [("agent-x7k2p", &[][..], 1), ("agent-x7k2p", &["--node-local"], 0), ("web", &[], 0)]
+    {
+        let variables = [("HOSTNAME", name), ("K8S_NODE_NAME", "node-1")];
+        let otolith = start(&config, &backend, &[flags, &["--set", &snapshot]].concat(), &variables).await;
+        otolith.line_with("cannot scrape").await;
+        assert_eq!(otolith.output().matches("add --node-local").count(), warnings, "{name} {flags:?}");
     }
 }

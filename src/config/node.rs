@@ -46,6 +46,8 @@ pub struct Node {
     pub reading: Cell<Reading>,
     /// The keys that readers have looked for here. Any other key is unknown.
     pub asked_for: RefCell<Option<Vec<&'static str>>>,
+    /// What its readers have in common, one value of each type.
+    pub shared: RefCell<http::Extensions>,
 }
 
 #[derive(Clone, Debug)]
@@ -102,6 +104,7 @@ impl Node {
             original: None,
             reading: Cell::new(Reading::Ordinary),
             asked_for: RefCell::default(),
+            shared: RefCell::default(),
         }
     }
 

@@ -4,6 +4,7 @@
 //! is reported by [`Section::report_unknown_keys`], so no setting is ever ignored in silence.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
@@ -118,6 +119,11 @@ impl<'a> Section<'a> {
         let value = read(&root);
         root.report_unknown_keys();
         Some(value)
+    }
+
+    /// The one `T` of all the components that read this section.
+    pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        self.node.map(|node| Arc::clone(node.shared.borrow_mut().get_or_insert_default())).unwrap_or_default()
     }
 
     /// Whether any reader has looked for `key` here.

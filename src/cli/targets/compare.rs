@@ -33,7 +33,7 @@ struct Labelled {
     labels: Labels,
 }
 
-pub async fn run(jobs: &[Job], prometheus: &str) -> Result<()> {
+pub async fn run(jobs: &[&Job], prometheus: &str) -> Result<()> {
     let targets: Reply<Targets> = ask("Prometheus", prometheus, "/api/v1/targets?state=active").await?;
     let series: Reply<Vector> = ask("Prometheus", prometheus, SERIES_NAMES).await?;
 

@@ -32,6 +32,12 @@ pub struct Targets {
 type Labels = BTreeMap<String, String>;
 
 #[derive(Deserialize)]
+struct Receiver {
+    jobs: Vec<Job>,
+    problems: Vec<String>,
+}
+
+#[derive(Deserialize)]
 struct Job {
     job: String,
     active: Vec<Active>,
@@ -60,12 +66,16 @@ struct Dropped {
 
 impl Targets {
     pub async fn run(self) -> Result<()> {
-        let jobs: Vec<Job> = ask("the `status` extension", &self.endpoint, "/v1/targets").await?;
+        let receivers: Vec<Receiver> = ask("the `status` extension", &self.endpoint, "/v1/targets").await?;
+        let jobs = Vec::from_iter(receivers.iter().flat_map(|receiver| &receiver.jobs));
         if let Some(prometheus) = &self.compare {
             return compare::run(&jobs, prometheus).await;
         }
         let mut text = String::from(if jobs.is_empty() { "nothing is being scraped\n" } else { "" });
         jobs.iter().try_for_each(|job| self.describe(job, &mut text))?;
+        for problem in receivers.iter().flat_map(|receiver| &receiver.problems) {
+            writeln!(text, "problem: {}", problem.replace(char::is_control, " "))?;
+        }
         print(text)
     }
 

@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use futures_util::future::join_all;
 use regex::{Captures, Regex};
 
 use super::client::ClientConfig;
 use super::discovery::{self, Discovery};
-use super::{Labels, Share};
+use super::{Client, Dropped, Labels, Share, Target};
 use crate::cluster::Clusters;
 use crate::config::Section;
 
@@ -31,8 +32,35 @@ pub struct Environment<'a> {
 /// A job, and where its targets come from.
 pub struct Pool {
     pub job: Arc<Job>,
-    pub client: ClientConfig,
-    pub discoveries: Vec<Arc<dyn Discovery>>,
+    pub client: Arc<Client>,
+    pub(super) discoveries: Vec<Arc<dyn Discovery>>,
+}
+
+impl Pool {
+    /// Gives everything that is discovered now, with what becomes of it. Dropped targets are worked
+    /// out afresh for whoever asks, since keeping them would cost more than all the rest.
+    pub fn visit(&self, share: &Share, mut visit: impl FnMut(Labels<'static>, Result<Target, Dropped>)) {
+        for discovery in &self.discoveries {
+            discovery.visit(&mut |mut labels| {
+                self.job.complete(&mut labels);
+                let target = Target::new(&labels, &self.job, share);
+                visit(labels, target);
+            });
+        }
+    }
+
+    /// Grows whenever `visit` might give something else.
+    pub fn version(&self) -> u64 {
+        self.discoveries.iter().map(|discovery| discovery.version()).sum()
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.discoveries.iter().all(|discovery| discovery.has_answered())
+    }
+
+    pub async fn poll(&self) {
+        join_all(self.discoveries.iter().map(|discovery| discovery.poll())).await;
+    }
 }
 
 /// Reads the file that the setting `at` names, just as Prometheus would.
@@ -80,7 +108,7 @@ fn read(root: &Section<'_>, file: Option<&Path>, environment: &Environment<'_>) 
             if job.name.is_empty() || !names.insert(job.name.clone()) {
                 at.child("job_name").error("each job needs a name of its own", "rename one of them");
             }
-            Some(Pool { job: Arc::new(job), client, discoveries })
+            Some(Pool { job: Arc::new(job), client: Arc::new(Client::new(client)), discoveries })
         });
         Vec::from_iter(pools)
     };

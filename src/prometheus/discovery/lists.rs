@@ -46,6 +46,7 @@ struct Lists {
 struct State {
     /// By file or URL. A list that cannot be read keeps its last good content.
     groups: BTreeMap<String, Vec<Group>>,
+    /// 0 until the first attempt to read them.
     version: u64,
 }
 
@@ -74,7 +75,7 @@ pub fn read_static(config: &Section<'_>, has_final_addresses: bool) -> Arc<dyn D
             Ok(_) => {}
         }
     }
-    lists(Origin::Static, State { groups: BTreeMap::from([(String::new(), groups)]), version: 0 })
+    lists(Origin::Static, State { groups: BTreeMap::from([(String::new(), groups)]), version: 1 })
 }
 
 pub fn read_files(config: &Section<'_>, folder: &Path) -> Option<Arc<dyn Discovery>> {
@@ -132,6 +133,10 @@ impl Discovery for Lists {
         self.state.lock().version
     }
 
+    fn has_answered(&self) -> bool {
+        self.version() > 0
+    }
+
     async fn poll(&self) {
         loop {
             let (lists, every) = match &self.origin {
@@ -166,7 +171,7 @@ impl Lists {
             });
             groups.insert(name, list);
         }
-        if groups != state.groups {
+        if groups != state.groups || state.version == 0 {
             *state = State { groups, version: state.version + 1 };
         }
     }

@@ -19,6 +19,11 @@ pub trait Discovery: Send + Sync {
     /// Changes whenever `visit` might give something else.
     fn version(&self) -> u64;
 
+    /// Whether its first attempt to learn the targets has ended, well or badly.
+    fn has_answered(&self) -> bool {
+        true
+    }
+
     /// Keeps it up to date, if nothing else does. It need never return.
     async fn poll(&self) {}
 }

@@ -1,39 +1,56 @@
-//! A job's targets as JSON, for `otolith targets`.
+//! A receiver's jobs and targets as JSON, for `otolith targets`.
 
 use std::collections::{BTreeSet, HashSet};
 
 use serde_json::{Value, json};
 
-use super::pool::RunningPool;
-use crate::prometheus::{Labels, Outcome};
+use super::claims::{Claims, Spot};
+use super::jobs::Jobs;
+use crate::prometheus::{Labels, Outcome, Pool, Target};
 
 /// For a job with no `keep_dropped_targets`.
 const DROPPED_LISTED: usize = 1000;
 
-pub fn of(running: &RunningPool) -> Value {
-    let job = &running.pool.job;
+pub fn of(jobs: &Jobs, claims: &Claims) -> Value {
+    let listed = jobs.plan.source.as_ref().and_then(|source| source.jobs()).unwrap_or_default();
+    json!({
+        "receiver": *jobs.plan.receiver,
+        "jobs": Value::from_iter(jobs.pools().iter().map(|pool| of_job(pool, jobs, claims))),
+        "problems": listed.problems,
+    })
+}
+
+fn of_job(pool: &Pool, jobs: &Jobs, claims: &Claims) -> Value {
+    let (job, claimant) = (&pool.job, jobs.claimant(&pool.job.name));
+    let unless_left = |discovered: &Labels<'_>, target: Target| match claims
+        .stronger_than(&claimant, &Spot::of(discovered, &target))
+    {
+        Some(other) => Err(format!("left to {other}, which scrapes it already")),
+        None => Ok(target),
+    };
     let (mut active, mut dropped, mut dropped_count, mut seen) = (Vec::new(), Vec::new(), 0, HashSet::new());
     let mut series_names = BTreeSet::new();
-    running.visit(|discovered, target| match target {
-        Ok(target) if seen.insert(target.identity()) => {
-            let outcome = running.last_outcome(&target);
-            for (job, names) in
-                outcome.iter().flat_map(|outcome| &outcome.series_names).flat_map(|by_job| by_job.iter())
-            {
-                series_names.extend(names.iter().map(|name| (job.clone(), name.clone())));
+    pool.visit(&jobs.plan.share, |discovered, target| {
+        match target.map_err(|why| why.to_string()).and_then(|target| unless_left(&discovered, target)) {
+            Ok(target) if seen.insert(target.identity()) => {
+                let outcome = jobs.last_outcome(&target);
+                for (job, names) in
+                    outcome.iter().flat_map(|outcome| &outcome.series_names).flat_map(|by_job| by_job.iter())
+                {
+                    series_names.extend(names.iter().map(|name| (job.clone(), name.clone())));
+                }
+                let mut entry = outcome.map_or_else(|| json!({ "state": "pending" }), describe);
+                entry["url"] = target.url.to_string().into();
+                entry["labels"] = json!(target.labels);
+                entry["discovered"] = without_secrets(discovered);
+                active.push(entry);
             }
-            let mut entry = outcome.map_or_else(|| json!({ "state": "pending" }), describe);
-            entry["url"] = target.url.to_string().into();
-            entry["labels"] = json!(target.labels);
-            entry["discovered"] = without_secrets(discovered);
-            active.push(entry);
-        }
-        Ok(_) => {}
-        Err(reason) => {
-            dropped_count += 1;
-            if dropped.len() < job.limits.dropped_targets.unwrap_or(DROPPED_LISTED) {
-                dropped
-                    .push(json!({ "reason": reason.to_string(), "discovered": without_secrets(discovered) }));
+            Ok(_) => {}
+            Err(reason) => {
+                dropped_count += 1;
+                if dropped.len() < job.limits.dropped_targets.unwrap_or(DROPPED_LISTED) {
+                    dropped.push(json!({ "reason": reason, "discovered": without_secrets(discovered) }));
+                }
             }
         }
     });

@@ -1,22 +1,27 @@
 //! Scrapes what a `prometheus.yml` describes.
 
+mod claims;
+mod daemon_set;
+mod jobs;
 mod listing;
 mod pool;
+mod scheduler;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use self::pool::{Outlet, RunningPool};
+use self::jobs::{Jobs, Plan};
+use self::pool::Outlet;
+use self::scheduler::Scheduler;
 use crate::otlp::Signal;
 use crate::pipeline::{Context, Host, Intake, Meter, Receiver, Routes};
-use crate::prometheus::{self, Environment, Pool, Share};
+use crate::prometheus::{self, Environment, Share};
 
 struct Prometheus {
-    id: String,
-    pools: Vec<Pool>,
-    share: Share,
+    plan: Plan,
+    scheduler: Arc<Scheduler>,
     meter: Meter,
 }
 
@@ -33,7 +38,14 @@ pub fn build(cx: &Context<'_>) -> Option<Box<dyn Receiver>> {
         }
         None => prometheus::read_inline(&at_inline, &environment),
     };
-    Some(Box::new(Prometheus { id: cx.id.to_owned(), pools, share, meter: cx.meter.clone() }))
+    let plan = Plan {
+        receiver: cx.id.into(),
+        fixed: pools.into_iter().map(Arc::new).collect(),
+        source: None,
+        yields: cx.config.child("unless_scraped").read().flatten().unwrap_or(false),
+        share,
+    };
+    Some(Box::new(Prometheus { plan, scheduler: cx.service.shared(), meter: cx.meter.clone() }))
 }
 
 impl Receiver for Prometheus {
@@ -42,17 +54,15 @@ impl Receiver for Prometheus {
     }
 
     fn start(self: Box<Self>, routes: Routes, host: &Host) -> Result<()> {
+        let Self { plan, scheduler, meter } = *self;
         let help = "Scraped series that have no form in OTLP, counted at each scrape.";
-        let outlet = Arc::new(Outlet {
-            intake: Intake::new(&self.id, "http", &routes, &self.meter),
-            left_out: self.meter.counter("otolith_scrape_left_out_series", help, &[("receiver", &self.id)]),
-        });
-        for pool in self.pools {
-            let pool = Arc::new(RunningPool::new(pool, self.share.clone(), outlet.clone()));
-            let listed = pool.clone();
-            host.publish("targets", move || listing::of(&listed));
-            host.receive(|stop| async move { _ = stop.run_until_cancelled(pool.run()).await });
-        }
+        let outlet = Outlet {
+            intake: Intake::new(&plan.receiver, "http", &routes, &meter),
+            left_out: meter.counter("otolith_scrape_left_out_series", help, &[("receiver", &plan.receiver)]),
+        };
+        let jobs = Arc::new(Jobs::new(plan, outlet));
+        scheduler.add(jobs.clone(), host);
+        host.publish("targets", move || listing::of(&jobs, &scheduler.claims));
         Ok(())
     }
 }

@@ -5,158 +5,176 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::future::{join, join_all};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::pipeline::{Counter, Intake};
-use crate::prometheus::{Client, Dropped, Labels, Outcome, Pool, Scraper, Share, Target};
+use crate::prometheus::{Client, Labels, Outcome, Pool, Scraper, Target};
 use crate::throttle::Throttle;
 
-const LOOK_FOR_CHANGES_EVERY: Duration = Duration::from_millis(500);
-/// In a large cluster something always changes. Resting this many times as long as a pass over the
-/// targets took keeps discovery to a small part of a core.
-const REST_FACTOR: u32 = 50;
+/// Prometheus counts in milliseconds, and refuses a sample that has the time of a stale marker.
+const AFTER_STALE_MARKERS: Duration = Duration::from_millis(2);
 
 pub struct Outlet {
     pub intake: Intake,
     pub left_out: Counter,
 }
 
+/// Dropping it ends the job, and marks its series stale.
 pub struct RunningPool {
-    pub(super) pool: Pool,
-    share: Share,
-    client: Arc<Client>,
+    pool: Arc<Pool>,
     outlet: Arc<Outlet>,
     /// By the target's identity.
-    active: Mutex<HashMap<String, Active>>,
-    is_over_limit: AtomicBool,
-    invalid_targets: Throttle,
+    active: HashMap<String, Active>,
+    /// The version of what `active` was made from.
+    seen: Option<u64>,
+    /// Whether the active targets still have the job's earlier settings.
+    has_changed: bool,
+    is_over_limit: Arc<AtomicBool>,
+    pub invalid_targets: Throttle,
+    _polling: DropGuard,
 }
 
 struct Active {
     labels: Labels<'static>,
     last: Arc<Mutex<Option<Outcome>>>,
-    /// Tells the task where its target has moved. Dropping it ends the task.
-    moves: mpsc::UnboundedSender<Target>,
+    /// Dropping it ends the task.
+    changes: mpsc::UnboundedSender<Change>,
+}
+
+enum Change {
+    /// The same series come from another URL, or at another pace.
+    Move(Target),
+    /// The job has other settings, which may give other series.
+    Restart(Target, Arc<Client>),
 }
 
 impl RunningPool {
-    pub fn new(pool: Pool, share: Share, outlet: Arc<Outlet>) -> Self {
-        let (client, (active, is_over_limit, invalid_targets)) =
-            (Arc::new(Client::new(pool.client.clone())), Default::default());
-        Self { pool, share, client, outlet, active, is_over_limit, invalid_targets }
+    pub fn new(pool: Arc<Pool>, outlet: Arc<Outlet>, tasks: &mut JoinSet<()>) -> Self {
+        let (active, seen, has_changed, is_over_limit, invalid_targets) = Default::default();
+        let _polling = poll(pool.clone(), tasks);
+        Self { pool, outlet, active, seen, has_changed, is_over_limit, invalid_targets, _polling }
     }
 
-    /// Never returns. Dropping it stops all scrapes, and marks nothing stale.
-    pub async fn run(self: Arc<Self>) {
-        let follow = async {
-            let (mut tasks, mut seen) = (JoinSet::new(), None);
-            loop {
-                let (started, version) = (
-                    Instant::now(),
-                    self.pool.discoveries.iter().map(|source| source.version()).sum::<u64>(),
-                );
-                if seen.replace(version) != Some(version) {
-                    self.reconcile(&mut tasks);
-                }
-                while tasks.try_join_next().is_some() {}
-                sleep(LOOK_FOR_CHANGES_EVERY.max(started.elapsed() * REST_FACTOR)).await;
-            }
-        };
-        join(join_all(self.pool.discoveries.iter().map(|source| source.poll())), follow).await;
-    }
-
-    /// Gives everything that is discovered now, with what becomes of it. Dropped targets are worked
-    /// out afresh for whoever asks, since keeping them would cost more than all the rest.
-    pub(super) fn visit(&self, mut visit: impl FnMut(Labels<'static>, Result<Target, Dropped>)) {
-        for discovery in &self.pool.discoveries {
-            discovery.visit(&mut |mut labels| {
-                self.pool.job.complete(&mut labels);
-                let target = Target::new(&labels, &self.pool.job, &self.share);
-                visit(labels, target);
-            });
+    /// Takes the job's current settings. Its targets follow at the next `scrape_only`.
+    pub fn change_to(&mut self, pool: &Arc<Pool>, tasks: &mut JoinSet<()>) {
+        if !Arc::ptr_eq(&self.pool, pool) {
+            (self.pool, self._polling, self.has_changed) = (pool.clone(), poll(pool.clone(), tasks), true);
         }
     }
 
-    pub(super) fn last_outcome(&self, target: &Target) -> Option<Outcome> {
-        self.active.lock().get(&target.identity())?.last.lock().clone()
+    pub fn has_begun(&self) -> bool {
+        self.seen.is_some()
     }
 
-    fn reconcile(self: &Arc<Self>, tasks: &mut JoinSet<()>) {
-        let (job, mut wanted) = (&self.pool.job, IndexMap::new());
-        self.visit(|_, target| match target {
-            Ok(target) => _ = wanted.entry(target.identity()).or_insert(target),
-            Err(Dropped::Invalid(why)) if self.invalid_targets.fault() => {
-                tracing::warn!("job {:?}: a target is left out: {why}", job.name)
-            }
-            Err(_) => {}
-        });
-        self.is_over_limit
-            .store(job.limits.targets.is_some_and(|limit| wanted.len() > limit), Ordering::Relaxed);
+    /// Whether the targets must be worked out again, which the caller then does.
+    pub fn is_due(&mut self, version: u64) -> bool {
+        let is_new = self.seen.replace(version) != Some(version);
+        // A job that has changed keeps its old targets until it knows the new ones.
+        if self.has_changed { self.pool.has_answered() } else { is_new }
+    }
 
-        let mut active = self.active.lock();
-        let gone = active.extract_if(|identity, _| !wanted.contains_key(identity));
+    pub fn last_outcome(&self, target: &Target) -> Option<Outcome> {
+        self.active.get(&target.identity())?.last.lock().clone()
+    }
+
+    /// Of the targets that are new, the first is scraped after `delay`, and the others are spread
+    /// over the interval.
+    pub fn scrape_only(
+        &mut self,
+        mut wanted: IndexMap<String, Target>,
+        delay: Duration,
+        tasks: &mut JoinSet<()>,
+    ) {
+        let (has_changed, client) = (std::mem::take(&mut self.has_changed), &self.pool.client);
+        let is_over_limit = self.pool.job.limits.targets.is_some_and(|limit| wanted.len() > limit);
+        self.is_over_limit.store(is_over_limit, Ordering::Relaxed);
+
+        let gone = self.active.extract_if(|identity, _| has_changed || !wanted.contains_key(identity));
         let mut gone: HashMap<_, _> = gone.map(|(_, gone)| (gone.labels.clone(), gone)).collect();
-        wanted.retain(|identity, _| !active.contains_key(identity));
-        // The first new target is scraped at once, and the others are spread over the interval.
+        wanted.retain(|identity, _| !self.active.contains_key(identity));
         let count = wanted.len() as u32;
         for ((identity, target), index) in wanted.into_iter().zip(0..) {
-            // A target that only moved goes on with the same series.
-            if let Some(moved) = gone.remove(&target.labels) {
-                _ = moved.moves.send(target);
-                active.insert(identity, moved);
+            // The same labels stay with the same task, which keeps their samples in order.
+            if let Some(kept) = gone.remove(&target.labels) {
+                let change =
+                    if has_changed { Change::Restart(target, client.clone()) } else { Change::Move(target) };
+                _ = kept.changes.send(change);
+                self.active.insert(identity, kept);
                 continue;
             }
-            let ((moves, moved), last) = (mpsc::unbounded_channel(), Arc::default());
-            active.insert(identity, Active { labels: target.labels.clone(), last: Arc::clone(&last), moves });
-            let first = Instant::now() + target.interval / count * index;
-            tasks.spawn(self.clone().scrape(target, first, last, moved));
+            let ((changes, changed), last) = (mpsc::unbounded_channel(), Arc::default());
+            self.active
+                .insert(identity, Active { labels: target.labels.clone(), last: Arc::clone(&last), changes });
+            let task = Task {
+                outlet: self.outlet.clone(),
+                is_over_limit: self.is_over_limit.clone(),
+                last,
+                changed,
+            };
+            let first = Instant::now() + delay + target.interval / count * index;
+            tasks.spawn(task.run(target, client.clone(), first));
         }
     }
+}
 
-    async fn scrape(
-        self: Arc<Self>,
-        target: Target,
-        first: Instant,
-        last: Arc<Mutex<Option<Outcome>>>,
-        mut moves: mpsc::UnboundedReceiver<Target>,
-    ) {
+fn poll(pool: Arc<Pool>, tasks: &mut JoinSet<()>) -> DropGuard {
+    let token = CancellationToken::new();
+    let guard = token.clone().drop_guard();
+    tasks.spawn(async move { _ = token.run_until_cancelled(pool.poll()).await });
+    guard
+}
+
+struct Task {
+    outlet: Arc<Outlet>,
+    is_over_limit: Arc<AtomicBool>,
+    last: Arc<Mutex<Option<Outcome>>>,
+    changed: mpsc::UnboundedReceiver<Change>,
+}
+
+impl Task {
+    async fn run(mut self, target: Target, client: Arc<Client>, first: Instant) {
         let schedule = |first, target: &Target| {
             let mut ticks = interval_at(first, target.interval);
             ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
             ticks
         };
-        let (mut ticks, mut scraper) = (schedule(first, &target), Scraper::new(target, self.client.clone()));
+        let (mut ticks, mut scraper) = (schedule(first, &target), Scraper::new(target, client));
         loop {
             let next_scrape = async {
                 ticks.tick().await;
-                scraper
-                    .scrape(
-                        self.is_over_limit
-                            .load(Ordering::Relaxed)
-                            .then_some("the job has more targets than `target_limit`"),
-                    )
-                    .await
+                let is_over_limit = self.is_over_limit.load(Ordering::Relaxed);
+                scraper.scrape(is_over_limit.then_some("the job has more targets than `target_limit`")).await
             };
             tokio::select! {
                 (batch, outcome) = next_scrape => {
                     self.outlet.left_out.add(outcome.series_left_out);
-                    *last.lock() = Some(outcome);
+                    *self.last.lock() = Some(outcome);
                     // A refusal is counted and logged where it happens, and the next scrape is the retry.
                     _ = self.outlet.intake.submit(batch);
                 }
-                moved = moves.recv() => {
-                    let Some(target) = moved else { break };
-                    ticks = schedule(Instant::now(), &target);
-                    scraper.move_to(target);
+                change = self.changed.recv() => match change {
+                    None => return self.end(scraper),
+                    Some(Change::Move(target)) => {
+                        ticks = schedule(Instant::now(), &target);
+                        scraper.move_to(target);
+                    }
+                    Some(Change::Restart(target, client)) => {
+                        self.end(scraper);
+                        ticks = schedule(Instant::now() + AFTER_STALE_MARKERS, &target);
+                        scraper = Scraper::new(target, client);
+                    }
                 }
             }
         }
-        if last.lock().is_some() {
+    }
+
+    fn end(&self, scraper: Scraper) {
+        if self.last.lock().take().is_some() {
             _ = self.outlet.intake.submit(scraper.end());
         }
     }

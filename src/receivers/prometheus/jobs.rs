@@ -1,0 +1,119 @@
+//! The jobs of one receiver, which may come and go.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+
+use super::claims::{Claimant, Claims, Spot};
+use super::pool::{Outlet, RunningPool};
+use super::scheduler::Pass;
+use crate::prometheus::operator::JobSource;
+use crate::prometheus::{Dropped, Outcome, Pool, Share, Target};
+
+/// A job that yields gives the others this long to find a new target too: a pod is known a moment
+/// before its Service's endpoints are.
+const HEAD_START: Duration = Duration::from_secs(2);
+
+pub struct Plan {
+    pub receiver: Arc<str>,
+    pub fixed: Vec<Arc<Pool>>,
+    pub source: Option<Arc<dyn JobSource>>,
+    /// `unless_scraped`.
+    pub yields: bool,
+    pub share: Share,
+}
+
+pub struct Jobs {
+    pub plan: Plan,
+    outlet: Arc<Outlet>,
+    /// By the job's name.
+    running: Mutex<HashMap<String, RunningPool>>,
+}
+
+impl Jobs {
+    pub fn new(plan: Plan, outlet: Outlet) -> Self {
+        Self { plan, outlet: Arc::new(outlet), running: Mutex::default() }
+    }
+
+    pub fn pools(&self) -> Vec<Arc<Pool>> {
+        let listed = self.plan.source.as_ref().and_then(|source| source.jobs()).unwrap_or_default();
+        self.plan.fixed.iter().chain(&listed.pools).cloned().collect()
+    }
+
+    /// Whether the jobs are known, and their targets too.
+    pub fn have_answered(&self) -> bool {
+        self.plan.source.as_ref().is_none_or(|source| source.jobs().is_some())
+            && self.pools().iter().all(|pool| pool.has_answered())
+    }
+
+    pub fn claimant(&self, job: &str) -> Claimant {
+        Claimant { yields: self.plan.yields, receiver: self.plan.receiver.clone(), job: job.into() }
+    }
+
+    pub fn last_outcome(&self, target: &Target) -> Option<Outcome> {
+        self.running.lock().get(&target.job.name)?.last_outcome(target)
+    }
+
+    pub async fn update(&self, pass: &mut Pass<'_>) {
+        let pools = self.pools();
+        // In the order of their claims' strength.
+        let pools = BTreeMap::from_iter(pools.iter().map(|pool| (&pool.job.name, pool)));
+        for (name, _) in self.running.lock().extract_if(|name, _| !pools.contains_key(name)) {
+            if let Some(claims) = pass.claims {
+                claims.withdraw(&self.claimant(&name));
+            }
+        }
+        for pool in pools.into_values() {
+            if self.update_pool(pool, pass) {
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    /// Returns whether there was anything to do.
+    fn update_pool(&self, pool: &Arc<Pool>, pass: &mut Pass<'_>) -> bool {
+        let mut all = self.running.lock();
+        let running = all
+            .entry(pool.job.name.clone())
+            .or_insert_with(|| RunningPool::new(pool.clone(), self.outlet.clone(), &mut pass.tasks));
+        running.change_to(pool, &mut pass.tasks);
+        let claims_version = pass.claims.filter(|_| self.plan.yields).map_or(0, Claims::version);
+        let delay = if self.plan.yields && running.has_begun() { HEAD_START } else { Duration::ZERO };
+        if !running.is_due(pool.version() + claims_version) {
+            return false;
+        }
+
+        let (mut wanted, mut spots, mut invalid) = (IndexMap::new(), HashSet::new(), None);
+        pool.visit(&self.plan.share, |discovered, target| {
+            pass.daemon_set.see(&discovered, target.as_ref().ok());
+            match target {
+                Ok(target) => {
+                    let found = pass.claims.map(|_| Spot::of(&discovered, &target)).unwrap_or_default();
+                    spots.extend(found.iter().cloned());
+                    wanted.entry(target.identity()).or_insert((target, found));
+                }
+                // That shard has these jobs too, but may not have the target of the job that yields.
+                Err(Dropped::OtherShard) if pass.claims.is_some() => {
+                    let target = Target::new(&discovered, &pool.job, &Share::default());
+                    spots.extend(target.iter().flat_map(|target| Spot::of(&discovered, target)));
+                }
+                Err(Dropped::Invalid(why)) => invalid = Some(why),
+                Err(_) => {}
+            }
+        });
+        if let Some(claims) = pass.claims {
+            let claimant = self.claimant(&pool.job.name);
+            wanted.retain(|_, (_, spots)| claims.stronger_than(&claimant, spots).is_none());
+            claims.declare(claimant, spots);
+        }
+        if let Some(why) = invalid.filter(|_| running.invalid_targets.fault()) {
+            tracing::warn!("job {:?}: a target is left out: {why}", pool.job.name);
+        }
+        let wanted = wanted.into_iter().map(|(identity, (target, _))| (identity, target)).collect();
+        running.scrape_only(wanted, delay, &mut pass.tasks);
+        true
+    }
+}

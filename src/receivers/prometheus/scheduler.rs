@@ -1,0 +1,79 @@
+//! The one loop that keeps the targets of all receivers in step with discovery.
+//!
+//! Being one, it bounds what discovery costs however many jobs there are, and it can let the jobs
+//! of `unless_scraped` choose last.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::claims::Claims;
+use super::daemon_set::DaemonSetCheck;
+use super::jobs::Jobs;
+use crate::pipeline::Host;
+
+const LOOK_FOR_CHANGES_EVERY: Duration = Duration::from_millis(500);
+const LOOK_AT_START_EVERY: Duration = Duration::from_millis(20);
+/// How long the start may last, if some discovery does not answer.
+const MAX_START: Duration = Duration::from_secs(30);
+/// In a large cluster something always changes. Resting this many times as long as a pass over the
+/// targets took keeps discovery to a small part of a core.
+const REST_FACTOR: u32 = 20;
+
+#[derive(Default)]
+pub struct Scheduler {
+    receivers: Mutex<Vec<Arc<Jobs>>>,
+    pub claims: Claims,
+}
+
+/// What the loop keeps from one pass to the next.
+pub struct Pass<'a> {
+    /// Dropping them stops all scrapes, and marks nothing stale.
+    pub tasks: JoinSet<()>,
+    /// Kept only if some job yields.
+    pub claims: Option<&'a Claims>,
+    pub daemon_set: DaemonSetCheck,
+}
+
+impl Scheduler {
+    /// The loop begins once data may flow, and by then every receiver has been added.
+    pub fn add(self: &Arc<Self>, jobs: Arc<Jobs>, host: &Host) {
+        let mut receivers = self.receivers.lock();
+        if receivers.is_empty() {
+            let scheduler = self.clone();
+            host.receive(|stop| async move { _ = stop.run_until_cancelled(scheduler.run()).await });
+        }
+        receivers.push(jobs);
+    }
+
+    async fn run(&self) {
+        let mut receivers = self.receivers.lock().clone();
+        receivers.sort_by_key(|jobs| jobs.plan.receiver.clone());
+        let (yielding, firm): (Vec<_>, Vec<_>) = receivers.iter().partition(|jobs| jobs.plan.yields);
+        let mut pass = Pass {
+            tasks: JoinSet::new(),
+            claims: (!yielding.is_empty()).then_some(&self.claims),
+            daemon_set: DaemonSetCheck::new(),
+        };
+        for source in receivers.iter().filter_map(|jobs| jobs.plan.source.clone()) {
+            pass.tasks.spawn(async move { source.poll().await });
+        }
+        let (launched, mut is_starting) = (Instant::now(), true);
+        loop {
+            let began = Instant::now();
+            // Asked before the pass, so that the pass sees every answer that counts here.
+            is_starting = is_starting
+                && launched.elapsed() < MAX_START
+                && !firm.iter().all(|jobs| jobs.have_answered());
+            for jobs in firm.iter().chain(yielding.iter().filter(|_| !is_starting)) {
+                jobs.update(&mut pass).await;
+            }
+            while pass.tasks.try_join_next().is_some() {}
+            let pause = if is_starting { LOOK_AT_START_EVERY } else { LOOK_FOR_CHANGES_EVERY };
+            sleep(pause.max(began.elapsed() * REST_FACTOR)).await;
+        }
+    }
+}
