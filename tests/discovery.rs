@@ -3,9 +3,12 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use hickory_resolver::proto::op::{Message, ResponseCode};
+use hickory_resolver::proto::rr::{Name, RData, Record, rdata};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::operator::FakeCluster;
 use crate::pages::points;
 use crate::scraping::{TEXT, target};
 use crate::support::backend::Backend;
@@ -164,7 +167,10 @@ fn mistakes_in_a_prometheus_yml_are_reported_at_its_own_lines() {
         ("relabel_configs: [{source_labels: [a]}]", "add `target_label`"),
         ("bearer_token: a, basic_auth: {username: b}", "more than one kind of authentication"),
         ("kubernetes_sd_configs: [{role: pods}]", "did you mean `pod`?"),
-        ("scrape_native_histograms: true", "not supported"),
+        ("dns_sd_configs: [{names: [a], type: A}]", "A records have no port"),
+        ("dns_sd_configs: [{names: [a], type: TXT}]", "`TXT` is not supported"),
+        ("dns_sd_configs: [{names: ['a b']}]", "not a DNS name"),
+        ("kubernetes_sd_configs: [{role: pod, api_server: 'http://a', kubeconfig_file: b}]", "is set too"),
     ] {
         folder.write("p.yml", format!("scrape_configs:\n- {{job_name: a, {job}}}\n"));
         let report = folder.run(&["validate", "--prometheus-config", "p.yml"]).failure(1);
@@ -401,4 +407,170 @@ async fn a_daemon_set_that_scrapes_other_nodes_is_told_of_node_local() {
         otolith.line_with("cannot scrape").await;
         assert_eq!(otolith.output().matches("add --node-local").count(), warnings, "{name} {flags:?}");
     }
+}
+
+#[tokio::test]
+async fn dns_records_are_targets_and_outlast_a_failing_server() {
+    let (backend, socket) =
+        (Backend::start().await, tokio::net::UdpSocket::bind("127.0.0.1:0").await.unwrap());
+    let (server, code) = (socket.local_addr().unwrap(), Arc::new(Mutex::new(ResponseCode::NoError)));
+    let answer_with = code.clone();
+    let _server = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
+        let name = |text| Name::from_ascii(text).unwrap();
+        let records = [
+            RData::SRV(rdata::SRV::new(0, 0, 9100, name("a.example.test."))),
+            RData::A(rdata::A::new(127, 0, 1, 1)),
+            RData::A(rdata::A::new(127, 0, 1, 2)),
+            RData::AAAA(rdata::AAAA(std::net::Ipv6Addr::LOCALHOST)),
+            RData::MX(rdata::MX::new(0, name("mail.example.test."))),
+            RData::NS(rdata::NS(name("ns.example.test."))),
+        ];
+        let mut buffer = [0; 512];
+        while let Ok((length, client)) = socket.recv_from(&mut buffer).await {
+            let mut message = Message::from_vec(&buffer[..length]).unwrap().into_response();
+            let query = message.queries[0].clone();
+            message.metadata.response_code = *answer_with.lock();
+            if message.metadata.response_code == ResponseCode::NoError {
+                let records = records.iter().filter(|record| record.record_type() == query.query_type());
+                message.add_answers(
+                    records.map(|record| Record::from_rdata(query.name().clone(), 3600, record.clone())),
+                );
+            }
+            socket.send_to(&message.to_vec().unwrap(), client).await.unwrap();
+        }
+    }));
+    let mut lookups = ["SRV", "A", "aaaa", "MX", "NS"].map(
+        |kind| json!({ "names": ["example.test"], "type": kind, "port": 80, "refresh_interval": "50ms" }),
+    );
+    lookups[0]["port"].take();
+    // Every target is dropped, so that nothing connects to the made-up names.
+    let job =
+        json!({ "job_name": "a", "dns_sd_configs": lookups, "relabel_configs": [{ "action": "drop" }] });
+    let receiver = json!({ "nameservers": [server], "config": { "scrape_configs": [job] } });
+    let otolith = Otolith::start(&scraping(&json!({ "prometheus": receiver }), &backend), &[]).await;
+    let found = async || {
+        let words = |target: &Value| {
+            let labels = target["discovered"].as_object().unwrap().iter();
+            let labels = labels.filter(|(name, _)| *name == "__address__" || name.starts_with("__meta_"));
+            Vec::from_iter(labels.map(|(name, value)| {
+                format!("{}={}", name.trim_start_matches("__meta_dns_"), value.as_str().unwrap())
+            }))
+            .join(" ")
+        };
+        Vec::from_iter(targets(&otolith, "dropped").await.iter().map(words))
+    };
+    let expected = [
+        "__address__=a.example.test:9100 name=example.test srv_record_port=9100 srv_record_target=a.example.test.",
+        "__address__=127.0.1.1:80 name=example.test",
+        "__address__=127.0.1.2:80 name=example.test",
+        "__address__=[::1]:80 name=example.test",
+        "__address__=mail.example.test:80 mx_record_target=mail.example.test. name=example.test",
+        "__address__=ns.example.test:80 name=example.test ns_record_target=ns.example.test.",
+    ];
+    assert_eq!(
+        eventually("the records", async || Some(found().await).filter(|all| all.len() == 6)).await,
+        expected
+    );
+
+    *code.lock() = ResponseCode::ServFail;
+    assert_has(&otolith.line_with("keeps those it had").await, &["example.test", "Server Failure"]);
+    assert_eq!(found().await, expected);
+    *code.lock() = ResponseCode::NXDomain;
+    eventually("the name to go", async || found().await.is_empty().then_some(())).await;
+}
+
+#[tokio::test]
+async fn api_server_is_asked_with_its_client_keys_and_tells_a_pods_owners() {
+    let (folder, backend) = (Folder::new(), Backend::start().await);
+    let owned = |mut object: Value, kind, name| {
+        object["metadata"]["ownerReferences"] =
+            json!([{ "apiVersion": "v1", "kind": kind, "name": name, "uid": "1", "controller": true }]);
+        object
+    };
+    let object = |kind, name| json!({ "kind": kind, "metadata": { "namespace": "shop", "name": name } });
+    let cluster = FakeCluster::start(&[
+        owned(pod("shop", "backup", unused_address()), "Job", "nightly-1"),
+        owned(object("Job", "nightly-1"), "CronJob", "nightly"),
+        owned(pod("shop", "web", unused_address()), "ReplicaSet", "front-5d8f"),
+        owned(object("ReplicaSet", "front-5d8f"), "Deployment", "front"),
+    ])
+    .await;
+    folder.write("token", "hunter2\n");
+    let job = |name, attach: Value| {
+        let server = format!("http://{}/proxied/", cluster.server.address);
+        let discovery = json!({ "role": "pod", "api_server": server, "bearer_token_file": "token", "attach_metadata": attach });
+        let rule = json!({ "action": "labelmap", "regex": "__meta_kubernetes_pod_(deployment|job|cronjob)_name", "replacement": "of_$1" });
+        json!({ "job_name": name, "kubernetes_sd_configs": [discovery], "relabel_configs": [rule] })
+    };
+    let jobs = [job("a", json!({ "deployment": true, "job": true, "cronjob": true })), job("b", json!({}))];
+    let otolith =
+        start(&folder.write("p.yml", json!({ "scrape_configs": jobs }).to_string()), &backend, &[], &[])
+            .await;
+    let owners = |target: &Value| {
+        ["deployment", "job", "cronjob"]
+            .map(|kind| target["labels"][format!("of_{kind}")].as_str().unwrap_or("-").to_owned())
+            .join(" ")
+    };
+    assert_eq!(
+        Vec::from_iter(targets(&otolith, "active").await.iter().map(owners)),
+        ["- nightly-1 nightly", "front - -", "- - -", "- - -"]
+    );
+    let lists = Vec::from_iter(
+        cluster.requests().into_iter().filter(|request| !request.uri().to_string().contains("watch")),
+    );
+    assert_eq!(lists.len(), 3, "the two jobs share their pods");
+    for request in lists {
+        assert!(request.uri().path().starts_with("/proxied/api"), "{request:?}");
+        assert_eq!(request.headers()["authorization"], "Bearer hunter2");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn compare_passes_over_what_rules_make_and_names_a_target_that_is_down_on_one_side() {
+    let (folder, backend) = (Folder::new(), Backend::start().await);
+    let exporter = target(|_| response(200, &[TEXT], "a 1\n")).await;
+    let config = format!(
+        "scrape_configs: [{{job_name: j, params: {{t: [x]}}, static_configs: [{{targets: ['{}']}}]}}]",
+        exporter.address
+    );
+    let otolith = start(&folder.write("p.yml", config), &backend, &[], &[]).await;
+    up_becomes(&backend, "j", "1").await;
+    let (endpoint, address) = (format!("http://{}", otolith.address("status").await), exporter.address);
+    let compare = async |path: &str, health: &str| {
+        let scraped = [
+            "a",
+            "up",
+            "scrape_duration_seconds",
+            "scrape_samples_scraped",
+            "scrape_samples_post_metric_relabeling",
+            "scrape_series_added",
+        ];
+        let series = scraped
+            .into_iter()
+            .chain(["job:a:sum", "ALERTS"])
+            .map(|name| json!({ "metric": { "job": "j", "__name__": name } }));
+        let data = json!({
+            "activeTargets": [{ "labels": { "job": "j", "instance": address }, "scrapeUrl": format!("http://{address}{path}?t=x"), "health": health, "lastError": "refused" }],
+            "result": Value::from_iter(series),
+            "groups": [{ "rules": [{ "name": "job:a:sum" }] }],
+        });
+        let prometheus = target(move |_| response(200, &[], json!({ "data": data }).to_string())).await;
+        folder.run(&[
+            "targets",
+            "--endpoint",
+            &endpoint,
+            "--compare",
+            &format!("http://{}", prometheus.address),
+        ])
+    };
+    assert_eq!(compare("/metrics", "up").await.success(), "the same 1 target and 6 series names\n");
+    assert_has(&compare("/other", "up").await.stdout, &["only in Otolith: target", "/other\n"]);
+    let down = compare("/metrics", "down").await;
+    assert_has(&down.stdout, &["down only in Prometheus: target instance=", ": refused"]);
+    assert_eq!(down.failure(1), "1 difference\n");
+
+    let busy = target(|_| response(422, &[], r#"{"error": "too many samples"}"#)).await;
+    let refused =
+        folder.run(&["targets", "--endpoint", &endpoint, "--compare", &format!("http://{}", busy.address)]);
+    assert_has(&refused.failure(2), &["cannot ask Prometheus", "422", "too many samples"]);
 }

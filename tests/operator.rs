@@ -1,1 +1,487 @@
 //! Jobs from monitors and from a target allocator.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use crate::discovery::{listed, pod, scraping, snapshot, targets, up_becomes, ups};
+use crate::kubernetes::kubeconfig;
+use crate::scraping::{TEXT, target};
+use crate::support::backend::Backend;
+use crate::support::otolith::{Folder, Otolith};
+use crate::support::server::{Options, Request, Response, Server, response};
+use crate::support::{assert_has, eventually, unused_address};
+
+/// An API server that lists, watches and gets whatever has been applied to it.
+pub struct FakeCluster {
+    events: watch::Sender<Vec<Value>>,
+    requests: Arc<Mutex<Vec<Request>>>,
+    pub server: Server,
+    folder: Folder,
+}
+
+impl FakeCluster {
+    pub async fn start(objects: &[Value]) -> Self {
+        let (events, requests) = (watch::Sender::new(Vec::new()), Arc::<Mutex<Vec<_>>>::default());
+        let (log, seen) = (events.subscribe(), requests.clone());
+        let server = Server::start(Options::default(), move |request| {
+            seen.lock().push(request.clone());
+            Self::answer(request, log.clone())
+        });
+        let cluster = Self { events, requests, server: server.await, folder: Folder::new() };
+        objects.iter().for_each(|object| cluster.send("MODIFIED", object));
+        cluster
+    }
+
+    fn send(&self, change: &str, object: &Value) {
+        self.events.send_modify(|events| {
+            let mut event = json!({ "type": change, "object": object });
+            event["object"]["metadata"]["resourceVersion"] = (events.len() + 1).to_string().into();
+            event["object"]["metadata"]["uid"] = format!("{}", object["metadata"]["name"]).into();
+            events.push(event);
+        });
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.requests.lock().clone()
+    }
+
+    async fn otolith(&self, receiver: Value, backend: &Backend) -> Otolith {
+        let path =
+            self.folder.write("kubeconfig", kubeconfig(&format!("http://{}", self.server.address), "t"));
+        let mut command = Otolith::configured(&scraping(&json!({ "prometheus": receiver }), backend), &[]);
+        Otolith::spawn(command.env("KUBECONFIG", path)).ready().await
+    }
+
+    async fn answer(request: Request, mut log: watch::Receiver<Vec<Value>>) -> Response {
+        let path = request.uri().path().split_once("/v1/").unwrap().1;
+        let (namespace, plural, name) = match Vec::from_iter(path.split('/'))[..] {
+            ["namespaces", namespace, plural, name] => (Some(namespace), plural, Some(name)),
+            ["namespaces", namespace, plural] => (Some(namespace), plural, None),
+            _ => (None, path, None),
+        };
+        let is_asked_for = |event: &&Value| {
+            let (kind, meta) =
+                (event["object"]["kind"].as_str().unwrap().to_lowercase(), &event["object"]["metadata"]);
+            [kind.clone(), kind + "s"].contains(&plural.to_owned())
+                && namespace.is_none_or(|namespace| meta["namespace"] == namespace)
+                && name.is_none_or(|name| meta["name"] == name)
+        };
+        let query: BTreeMap<_, _> =
+            url::form_urlencoded::parse(request.uri().query().unwrap_or("").as_bytes()).collect();
+        if query.contains_key("watch") {
+            let since: usize = query["resourceVersion"].parse().unwrap();
+            let events =
+                log.wait_for(|events| events[since..].iter().any(|event| is_asked_for(&event))).await;
+            let lines = |events: &[Value]| {
+                String::from_iter(events.iter().filter(is_asked_for).map(|event| format!("{event}\n")))
+            };
+            return response(200, &[], events.map(|events| lines(&events[since..])).unwrap_or_default());
+        }
+        let events = log.borrow();
+        let key =
+            |event: &Value| ["namespace", "name"].map(|part| event["object"]["metadata"][part].to_string());
+        let latest = BTreeMap::from_iter(events.iter().filter(is_asked_for).map(|event| (key(event), event)));
+        let items = Vec::from_iter(
+            latest.values().filter(|event| event["type"] != "DELETED").map(|event| &event["object"]),
+        );
+        match (name, items.first()) {
+            (None, _) => response(
+                200,
+                &[],
+                json!({ "metadata": { "resourceVersion": events.len().to_string() }, "items": items })
+                    .to_string(),
+            ),
+            (Some("locked"), _) => response(403, &[], "forbidden"),
+            (Some(_), Some(object)) => response(200, &[], object.to_string()),
+            (Some(_), None) => response(404, &[], "not found"),
+        }
+    }
+}
+
+pub fn monitor(kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
+    json!({ "apiVersion": "monitoring.coreos.com/v1", "kind": kind, "metadata": { "namespace": namespace, "name": name }, "spec": spec })
+}
+
+/// For the port `metrics` of every pod in `shop`.
+fn pod_monitor(name: &str, mut endpoint: Value) -> Value {
+    endpoint["port"] = "metrics".into();
+    monitor("PodMonitor", "shop", name, json!({ "selector": {}, "podMetricsEndpoints": [endpoint] }))
+}
+
+fn secret(name: &str, key: &str, value: &str) -> Value {
+    json!({ "kind": "Secret", "metadata": { "namespace": "shop", "name": name }, "data": { key: BASE64_STANDARD.encode(value) } })
+}
+
+/// Answers only to this `Authorization`, or to none if it is empty.
+async fn exporter(authorization: &'static str) -> Server {
+    target(move |request| match request.headers().get("authorization") {
+        sent if sent.map_or("", |sent| sent.to_str().unwrap()) == authorization => {
+            response(200, &[TEXT], "a 1\n")
+        }
+        _ => response(401, &[], ""),
+    })
+    .await
+}
+
+fn fast(monitors: Value) -> Value {
+    json!({ "config": { "global": { "scrape_interval": "200ms" } }, "monitors": monitors })
+}
+
+async fn job_names(otolith: &Otolith) -> Vec<String> {
+    listed(otolith, "jobs").await.iter().map(|job| job["job"].as_str().unwrap().to_owned()).collect()
+}
+
+/// The targets of the monitors among `objects`, once there are any, each as its labels.
+async fn labels_of_targets(objects: &[Value], monitors: Value, flags: &[&str]) -> Vec<String> {
+    let (folder, backend) = (Folder::new(), Backend::start().await);
+    let config = scraping(&json!({ "prometheus": { "monitors": monitors } }), &backend);
+    let mut command = Otolith::configured(&config, &[&snapshot(&folder, objects)]);
+    let otolith = Otolith::spawn(command.args(flags).env("K8S_NODE_NAME", "node-1")).ready().await;
+    eventually("the jobs", async || job_names(&otolith).await.pop()).await;
+    assert_eq!(listed(&otolith, "problems").await, [""; 0]);
+    let words = |target: &Value| {
+        let labels = target["labels"].as_object().unwrap().iter().filter(|(name, _)| *name != "instance");
+        Vec::from_iter(labels.map(|(name, value)| format!("{name}={}", value.as_str().unwrap()))).join(" ")
+    };
+    targets(&otolith, "active").await.iter().map(words).collect()
+}
+
+#[tokio::test]
+async fn monitors_give_the_labels_of_the_prometheus_operator() {
+    let port = unused_address().port();
+    let at = |host| SocketAddr::from(([127, 0, 1, host], port));
+    let [web, mut far, mut done] =
+        [("web", 1), ("far", 2), ("done", 3)].map(|(name, host)| pod("shop", name, at(host)));
+    (far["spec"]["nodeName"], done["status"]["phase"]) = ("node-2".into(), "Succeeded".into());
+    let meta = json!({ "namespace": "shop", "name": "front", "labels": { "app.io/team": "red", "kubernetes.io/service-name": "front" } });
+    let (ports, behind) = (
+        json!([{ "name": "http", "port": port }]),
+        json!({ "kind": "Pod", "namespace": "shop", "name": "web" }),
+    );
+    let addresses = json!([{ "ip": at(1).ip(), "targetRef": behind }, { "ip": at(9).ip() }]);
+    let cluster = [
+        json!({ "kind": "Service", "metadata": meta }),
+        json!({ "kind": "Endpoints", "metadata": meta, "subsets": [{ "ports": ports, "addresses": addresses }] }),
+        json!({ "kind": "EndpointSlice", "metadata": meta, "ports": ports, "endpoints": [{ "addresses": [at(1).ip()], "targetRef": behind }] }),
+        json!({ "kind": "Node", "metadata": { "name": "node-1", "labels": { "zone": "north" } } }),
+        pod("lab", "web", at(4)),
+        web,
+        far,
+        done,
+    ];
+    let of_pod =
+        |namespace, pod| format!("container=app endpoint=metrics job=shop/m namespace={namespace} pod={pod}");
+    let behind = "container=app endpoint=http job=front namespace=shop pod=web service=front".to_owned();
+    let bare = "endpoint=http job=front namespace=shop service=front".to_owned();
+    let (by_pod, by_service) = (json!([{ "port": "metrics" }]), json!([{ "port": "http" }]));
+    let only_web = json!({ "matchLabels": { "app": "web" } });
+    let zone = json!([{ "sourceLabels": ["__meta_kubernetes_node_label_zone"], "targetLabel": "zone", "action": "Replace", "regex": "" }]);
+    let cases: [(Value, &[&str], Vec<String>); 12] = [
+        (json!({ "podMetricsEndpoints": by_pod }), &[], vec![of_pod("shop", "far"), of_pod("shop", "web")]),
+        (json!({ "podMetricsEndpoints": by_pod }), &["--node-local"], vec![of_pod("shop", "web")]),
+        (
+            json!({ "podMetricsEndpoints": by_pod, "selector": only_web, "namespaceSelector": { "any": true } }),
+            &[],
+            vec![of_pod("lab", "web"), of_pod("shop", "web")],
+        ),
+        (
+            json!({ "podMetricsEndpoints": by_pod, "namespaceSelector": { "matchNames": ["lab"] } }),
+            &[],
+            vec![of_pod("lab", "web")],
+        ),
+        (
+            json!({
+                "podMetricsEndpoints": [{ "port": "metrics", "filterRunning": false }],
+                "selector": { "matchExpressions": [{ "key": "app", "operator": "NotIn", "values": ["web", "far"] }] },
+            }),
+            &[],
+            vec![of_pod("shop", "done")],
+        ),
+        (
+            json!({ "podMetricsEndpoints": [{ "portNumber": port, "relabelings": zone }], "attachMetadata": { "node": true }, "jobLabel": "app" }),
+            &[],
+            vec!["container=app job=web namespace=shop pod=web zone=north".to_owned()],
+        ),
+        (json!({ "endpoints": by_service }), &[], vec![behind.clone(), bare.clone()]),
+        (json!({ "endpoints": by_service }), &["--nodeless"], vec![bare]),
+        (json!({ "endpoints": by_service, "serviceDiscoveryRole": "EndpointSlice" }), &[], vec![behind]),
+        (json!({ "endpoints": by_service, "selector": only_web }), &[], vec![]),
+        (json!({ "endpoints": [{ "port": "other" }] }), &[], vec![]),
+        (
+            json!({ "endpoints": [{ "targetPort": port }], "jobLabel": "app.io/team", "targetLabels": ["app.io/team"], "podTargetLabels": ["app"] }),
+            &[],
+            vec![format!(
+                "app=web app_io_team=red container=app endpoint={port} job=red namespace=shop pod=web service=front"
+            )],
+        ),
+    ];
+    for (spec, flags, expected) in cases {
+        let kind = if spec["endpoints"].is_null() { "PodMonitor" } else { "ServiceMonitor" };
+        let objects = [&cluster[..], &[monitor(kind, "shop", "m", spec.clone())]].concat();
+        assert_eq!(labels_of_targets(&objects, json!({}), flags).await, expected, "{spec} {flags:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_receiver_selects_monitors_by_label_namespace_and_kind() {
+    let mut objects = Vec::new();
+    for namespace in ["lab", "shop"] {
+        let mut monitor = monitor("PodMonitor", namespace, "m", json!({ "podMetricsEndpoints": [{}] }));
+        monitor["metadata"]["labels"] = json!({ "release": namespace });
+        let object = json!({ "kind": "Namespace", "metadata": { "name": namespace, "labels": { "team": namespace } } });
+        objects.extend([monitor, object, pod(namespace, "web", unused_address())]);
+    }
+    for (monitors, namespace) in [
+        (json!({ "selector": { "matchLabels": { "release": "lab" } } }), "lab"),
+        (json!({ "namespace_selector": { "matchLabels": { "team": "shop" } } }), "shop"),
+        (json!({ "namespaces": ["lab"], "kinds": ["PodMonitor"] }), "lab"),
+    ] {
+        let expected = format!("container=app job={namespace}/m namespace={namespace} pod=web");
+        assert_eq!(labels_of_targets(&objects, monitors, &[]).await, [expected]);
+    }
+}
+
+#[tokio::test]
+async fn jobs_come_and_go_with_their_monitors_and_disturb_no_other() {
+    let (backend, exporter) = (Backend::start().await, exporter("").await);
+    let mut steady = pod_monitor("steady", json!({}));
+    let cluster = FakeCluster::start(&[pod("shop", "web", exporter.address), steady.clone()]).await;
+    let _otolith = cluster.otolith(fast(json!({})), &backend).await;
+    up_becomes(&backend, "shop/steady", "1").await;
+
+    steady["spec"]["podMetricsEndpoints"].as_array_mut().unwrap().push(json!({ "port": "other" }));
+    cluster.send("MODIFIED", &steady);
+    cluster.send("ADDED", &pod_monitor("new", json!({})));
+    up_becomes(&backend, "shop/new", "1").await;
+    let changed = pod_monitor(
+        "new",
+        json!({ "metricRelabelings": [{ "targetLabel": "__name__", "replacement": "b" }] }),
+    );
+    cluster.send("MODIFIED", &changed);
+    let has_b =
+        |export: &crate::support::telemetry::Export| export.metrics().any(|metric| metric.name == "b");
+    eventually("the changed series", async || backend.find(has_b)).await;
+    cluster.send("DELETED", &changed);
+    up_becomes(&backend, "shop/new", "stale").await;
+
+    let mut course = ups(&backend, "shop/new");
+    course.retain(|up| up != "0");
+    course.dedup();
+    assert_eq!(course, ["1", "stale", "1", "stale"]);
+    assert!(!ups(&backend, "shop/steady").contains(&"stale".to_owned()));
+    let lists_pods = |request: &&Request| {
+        request.uri().path().ends_with("/pods") && !request.uri().to_string().contains("watch")
+    };
+    assert_eq!(cluster.requests().iter().filter(lists_pods).count(), 1);
+}
+
+#[tokio::test]
+async fn credentials_follow_their_secret_and_are_never_shown() {
+    let (backend, exporter) = (Backend::start().await, exporter("Bearer hunter2").await);
+    let monitor =
+        pod_monitor("m", json!({ "authorization": { "credentials": { "name": "token", "key": "t" } } }));
+    let cluster = FakeCluster::start(&[pod("shop", "web", exporter.address), monitor]).await;
+    let otolith = cluster.otolith(fast(json!({ "secret_refresh_interval": "100ms" })), &backend).await;
+    otolith.line_with("the Secret shop/token does not exist").await;
+    cluster.send("ADDED", &secret("token", "t", "hunter1"));
+    otolith.line_with("401 Unauthorized").await;
+    cluster.send("MODIFIED", &secret("token", "t", "hunter2"));
+    up_becomes(&backend, "shop/m", "1").await;
+    assert!(!format!("{}{:?}", otolith.output(), listed(&otolith, "jobs").await).contains("hunter"));
+    let mut paths = cluster.requests().into_iter().map(|request| request.uri().to_string());
+    assert!(paths.all(|path| !path.contains("secrets") || path == "/api/v1/namespaces/shop/secrets/token"));
+
+    drop(cluster);
+    otolith.line_with("cannot fetch the Secret shop/token, and keeps what it had").await;
+    assert_eq!(job_names(&otolith).await, ["podMonitor/shop/m/0"]);
+}
+
+#[tokio::test]
+async fn tls_and_basic_auth_come_from_a_config_map_and_a_secret() {
+    let (folder, backend) = (Folder::new(), Backend::start().await);
+    let rcgen::CertifiedKey { cert, signing_key } =
+        rcgen::generate_simple_self_signed(["web.shop".to_owned()]).unwrap();
+    let tls = rustls::ServerConfig::builder_with_provider(otolith::internal::crypto_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![cert.der().clone()], signing_key.serialize_der().try_into().unwrap());
+    let options = Options { tls: Some(Arc::new(tls.unwrap()).into()), ..Options::default() };
+    let exporter = Server::start(options, async |request: Request| {
+        let is_known =
+            request.headers()["authorization"] == format!("Basic {}", BASE64_STANDARD.encode("ada:p$1::"));
+        response(if is_known { 200 } else { 401 }, &[TEXT], "a 1\n")
+    })
+    .await;
+    let endpoint = json!({
+        "scheme": "HTTPS",
+        "tlsConfig": { "ca": { "configMap": { "name": "trust", "key": "ca.crt" } }, "cert": {}, "serverName": "web.shop" },
+        "basicAuth": { "username": { "name": "user", "key": "name" }, "password": { "name": "password", "key": "p" } },
+        "bearerTokenSecret": { "key": "" },
+    });
+    let objects = [
+        pod("shop", "web", exporter.address),
+        pod_monitor("m", endpoint),
+        json!({ "kind": "ConfigMap", "metadata": { "namespace": "shop", "name": "trust" }, "data": { "ca.crt": cert.pem() } }),
+        secret("user", "name", "ada"),
+        secret("password", "p", "p$1::"),
+    ];
+    let config = scraping(&json!({ "prometheus": fast(json!({})) }), &backend);
+    let _otolith = Otolith::start(&config, &[&snapshot(&folder, &objects)]).await;
+    up_becomes(&backend, "shop/m", "1").await;
+}
+
+#[tokio::test]
+async fn a_broken_monitor_is_named_and_costs_only_itself() {
+    let (folder, backend, exporter) = (Folder::new(), Backend::start().await, exporter("").await);
+    let (file, token) = (folder.write("token", "own"), |name| json!({ "name": name, "key": "t" }));
+    let oauth2 = json!({ "clientId": { "secret": token("token") }, "tokenUrl": format!("http://{}", exporter.address), "tlsConfig": { "caFile": file } });
+    let of_endpoint = [
+        (
+            json!({ "intervall": "1s" }),
+            "[0].intervall: Otolith has no such key here; did you mean `interval`?",
+        ),
+        (json!({ "interval": "1.5s" }), "spec.podMetricsEndpoints[0].interval: `1.5s` is not a duration"),
+        (json!({ "relabelings": [{ "action": "keep", "regex": "(" }] }), "[0].relabelings[0].regex: "),
+        (json!({ "bearerTokenFile": file }), "list `shop` in `trusted_namespaces`"),
+        (json!({ "tlsConfig": { "certFile": file, "keyFile": file } }), "it names files"),
+        (json!({ "oauth2": oauth2 }), "it names files"),
+        (json!({ "bearerTokenSecret": token("../../lab/secrets/token") }), "not the name of a Secret"),
+        (json!({ "bearerTokenSecret": token("locked") }), "may not read the Secret shop/locked"),
+        (json!({ "bearerTokenSecret": { "name": "token", "key": "u" } }), "has no key \"u\""),
+        (
+            json!({ "proxyConnectHeader": { "a": Value::from_iter((0..65).map(|n| json!({ "name": format!("s{n}") }))) } }),
+            "and 60 more",
+        ),
+    ];
+    let of_spec = [
+        (json!({ "podMetricsEndpoints": [{}], "scrapeClass": "istio" }), "no scrape classes"),
+        (
+            json!({ "podMetricsEndpoints": [{}], "selector": { "matchExpressions": [{ "key": "a", "operator": "Is" }] } }),
+            "use `In`",
+        ),
+        (json!({ "podMetricsEndpoints": vec![json!({}); 257] }), "more than 256 endpoints"),
+        (json!("text"), "spec: expected a map"),
+    ];
+    let mut objects =
+        vec![pod("shop", "web", exporter.address), secret("token", "t", "x"), pod_monitor("good", json!({}))];
+    let cases = of_endpoint.map(|(endpoint, expected)| (pod_monitor("", endpoint)["spec"].take(), expected));
+    let cases = Vec::from_iter(cases.into_iter().chain(of_spec).zip(10..));
+    objects.extend(
+        cases
+            .iter()
+            .map(|((spec, _), index)| monitor("PodMonitor", "shop", &format!("bad-{index}"), spec.clone())),
+    );
+    let cluster = FakeCluster::start(&objects).await;
+    let otolith = cluster.otolith(fast(json!({})), &backend).await;
+
+    up_becomes(&backend, "shop/good", "1").await;
+    assert_eq!(job_names(&otolith).await, ["podMonitor/shop/good/0"]);
+    let listing = folder
+        .run(&["targets", "--endpoint", &format!("http://{}", otolith.address("status").await)])
+        .success();
+    for ((_, expected), index) in cases {
+        let name = format!("shop/bad-{index}");
+        assert_has(
+            listing.lines().find(|line| line.contains(&name)).unwrap(),
+            &["problem: ", "is left out", expected],
+        );
+        assert_has(&otolith.line_with(&name).await, &["WARN", expected]);
+    }
+}
+
+#[tokio::test]
+async fn a_trusted_namespace_may_name_files_and_a_dropped_target_names_its_field() {
+    let (folder, backend, exporter) = (Folder::new(), Backend::start().await, exporter("Bearer own").await);
+    let mut other = pod("shop", "other", exporter.address);
+    other["spec"]["containers"][0]["ports"][0]["name"] = "admin".into();
+    let monitor = pod_monitor("m", json!({ "bearerTokenFile": folder.write("token", "own\n") }));
+    let cluster = FakeCluster::start(&[pod("shop", "web", exporter.address), other, monitor]).await;
+    let otolith = cluster.otolith(json!({ "monitors": { "trusted_namespaces": ["shop"] } }), &backend).await;
+    up_becomes(&backend, "shop/m", "1").await;
+    let dropped = &targets(&otolith, "dropped").await[0];
+    assert_eq!(dropped["reason"], "dropped by spec.podMetricsEndpoints[0].port");
+    assert_eq!(dropped["discovered"]["__scrape_interval__"], "30s");
+}
+
+#[tokio::test]
+async fn the_target_allocator_hands_out_jobs_and_their_targets() {
+    let (backend, exporter) = (Backend::start().await, exporter("").await);
+    let shard = json!([{ "target_label": "shard", "replacement": "$(SHARD)-$1" }]);
+    let steady = json!({ "job_name": "a/b c", "relabel_configs": shard, "kubernetes_sd_configs": [{ "role": "pod" }] });
+    let (jobs, address) = (Arc::new(Mutex::new(json!({ "a/b c": steady }))), exporter.address);
+    let served = jobs.clone();
+    let allocator = target(move |request| {
+        let body = match (request.uri().to_string().as_str(), request.headers().contains_key("x-tenant")) {
+            ("/ta/scrape_configs", true) => served.lock().clone(),
+            (
+                "/ta/jobs/a%2Fb+c/targets?collector_id=c%261" | "/ta/jobs/new/targets?collector_id=c%261",
+                true,
+            ) => {
+                json!([{ "targets": [address], "labels": { "zone": "north" } }])
+            }
+            _ => json!([]),
+        };
+        response(200, &[("content-type", "application/json; charset=utf-8")], body.to_string())
+    })
+    .await;
+    let settings = json!({
+        "endpoint": format!("http://{}/ta/", allocator.address), "collector_id": "c&1", "interval": "100ms",
+        "headers": { "x-tenant": "a" }, "http_sd_config": { "refresh_interval": "5s" },
+    });
+    let receiver =
+        json!({ "config": { "global": { "scrape_interval": "200ms" } }, "target_allocator": settings });
+    let otolith = Otolith::start(&scraping(&json!({ "prometheus": receiver }), &backend), &[]).await;
+    up_becomes(&backend, "a/b c", "1").await;
+    assert_eq!(
+        targets(&otolith, "active").await[0]["labels"],
+        json!({ "instance": address, "job": "a/b c", "shard": "0-", "zone": "north" })
+    );
+
+    *jobs.lock() = json!({
+        "a/b c": steady,
+        "new": {},
+        "bad": { "scrape_interval": "soon" },
+        "masked": { "basic_auth": { "username": "a", "password": "<secret>" } },
+        "serviceMonitor/shop/m/0": { "authorization": { "credentials_file": "token" } },
+    });
+    up_becomes(&backend, "new", "1").await;
+    assert_eq!(job_names(&otolith).await, ["a/b c", "masked", "new"]);
+    assert_has(
+        &json!(listed(&otolith, "problems").await).to_string(),
+        &["scrape_interval: `soon`", "withholds its secrets", "list `shop` in `trusted_namespaces`"],
+    );
+    *jobs.lock() = json!({ "a/b c": steady });
+    up_becomes(&backend, "new", "stale").await;
+
+    *jobs.lock() = json!("down");
+    assert_has(&otolith.line_with("cannot ask the target allocator").await, &["not a JSON map of jobs"]);
+    assert_eq!(job_names(&otolith).await, ["a/b c"]);
+    assert!(!ups(&backend, "a/b c").contains(&"stale".to_owned()));
+}
+
+#[test]
+fn mistakes_in_the_receivers_settings_are_reported() {
+    let allocator = "endpoint: 'http://127.0.0.1:1', collector_id: a";
+    for (settings, expected) in [
+        ("monitors: {kinds: [Probe]}".to_owned(), "`Probe` is not supported"),
+        ("monitors: {roles: []}".to_owned(), "list at least one"),
+        ("monitors: {selector: {release: a}}".to_owned(), "`matchLabels`"),
+        ("monitors: {enabled: false}".to_owned(), "nothing to scrape"),
+        (format!("monitors: , target_allocator: {{{allocator}}}"), "`target_allocator` is set too"),
+        (format!("target_allocator: {{{allocator}, interval: 0s}}"), "more than 0"),
+        ("target_allocator: {endpoint: 'http://127.0.0.1:1', collector_id: ''}".to_owned(), "the pod's name"),
+    ] {
+        let config = format!(
+            "yaml:{{receivers: {{prometheus: {{{settings}}}}}, exporters: {{debug: }}, \
+             service: {{pipelines: {{metrics: {{receivers: [prometheus], exporters: [debug]}}}}}}}}"
+        );
+        assert_has(&Folder::new().run(&["validate", "--config", &config]).failure(1), &[expected]);
+    }
+}

@@ -1,11 +1,15 @@
 //! How an API server is found, and how Otolith proves itself to it.
 
+use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::Deserialize;
+use serde_json::Value;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 pub struct Access {
@@ -16,6 +20,38 @@ pub struct Access {
     /// In place of the one in `KUBECONFIG`.
     #[serde(skip)]
     pub kubeconfig: Option<PathBuf>,
+    /// In place of all the above.
+    #[serde(skip)]
+    pub server: Option<Server>,
+}
+
+/// An API server for which the user of the cache brings its own client.
+#[derive(Clone)]
+pub struct Server {
+    name: String,
+    /// What the client is made from. It tells two apart, and may hold secrets.
+    settings: Value,
+    connect: Arc<dyn Fn() -> kube::Client + Send + Sync>,
+}
+
+impl PartialEq for Server {
+    fn eq(&self, other: &Self) -> bool {
+        self.settings == other.settings
+    }
+}
+
+impl Eq for Server {}
+
+impl Hash for Server {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.settings.hash(hasher);
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -34,7 +70,18 @@ pub struct Connection {
 }
 
 impl Access {
+    pub fn through(
+        name: String,
+        settings: Value,
+        connect: impl Fn() -> kube::Client + Send + Sync + 'static,
+    ) -> Self {
+        Self { server: Some(Server { name, settings, connect: Arc::new(connect) }), ..Self::default() }
+    }
+
     pub async fn connect(&self) -> Result<Connection> {
+        if let Some(Server { name, connect, .. }) = &self.server {
+            return Ok(Connection { client: connect(), server: name.clone() });
+        }
         let config = self.config().await.map_err(|error| {
             anyhow!("cannot find a Kubernetes cluster: {error}; run in a pod, set KUBECONFIG, or use --k8s-snapshot")
         })?;

@@ -36,6 +36,11 @@ impl Document {
         Some(Self { root })
     }
 
+    /// Settings that arrive while Otolith runs. Nothing in them is expanded.
+    pub fn of_json(settings: &serde_json::Value) -> Self {
+        Self { root: Node::of_json(settings, &Location::of("")) }
+    }
+
     pub fn root<'a>(&'a self, problems: &'a Problems) -> Section<'a> {
         Section::root(&self.root, problems)
     }

@@ -108,6 +108,21 @@ impl Node {
         }
     }
 
+    pub fn of_json(json: &serde_json::Value, location: &Location) -> Self {
+        use serde_json::Value as Json;
+        let node = |json| Self::of_json(json, location);
+        let value = match json {
+            Json::Null => Value::Null,
+            Json::String(text) => Value::Scalar { text: text.clone(), plain: false },
+            Json::Bool(_) | Json::Number(_) => Value::Scalar { text: json.to_string(), plain: true },
+            Json::Array(items) => Value::List(items.iter().map(node).collect()),
+            Json::Object(entries) => {
+                Value::Map(entries.iter().map(|(key, json)| (key.clone(), node(json))).collect())
+            }
+        };
+        Self::new(value, location.clone())
+    }
+
     /// True also for a reference to an empty variable.
     pub fn is_null(&self) -> bool {
         match &self.value {

@@ -32,6 +32,16 @@ impl Problems {
         self.0.borrow().iter().any(|problem| problem.severity == Severity::Error)
     }
 
+    /// Each problem without its place, errors first. `name` gives the words for a key.
+    pub fn in_brief(&self, name: impl Fn(&str) -> String) -> Vec<String> {
+        let brief = |Problem { key, message, help, .. }: &Problem| {
+            let [colon, semicolon] =
+                [(key, ": "), (help, "; ")].map(|(part, mark)| if part.is_empty() { "" } else { mark });
+            format!("{}{colon}{message}{semicolon}{help}", name(key))
+        };
+        self.0.borrow().iter().map(brief).collect()
+    }
+
     pub(super) fn add(&self, severity: Severity, location: &Location, key: &str, message: &str, help: &str) {
         let [key, message, help] = [key, message, help].map(one_line);
         self.0.borrow_mut().insert(Problem { location: location.clone(), severity, key, message, help });

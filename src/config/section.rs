@@ -126,6 +126,11 @@ impl<'a> Section<'a> {
         self.node.map(|node| Arc::clone(node.shared.borrow_mut().get_or_insert_default())).unwrap_or_default()
     }
 
+    /// Such as `exporters.otlp_grpc.tls`.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
     /// Whether any reader has looked for `key` here.
     pub fn is_asked_for(&self, key: &str) -> bool {
         self.node.is_some_and(|node| node.asked_for.borrow().iter().flatten().any(|known| *known == key))

@@ -37,7 +37,7 @@ impl Prometheus {
         Self { address, _process: process, folder }
     }
 
-    async fn ask(&self, path: &str) -> Value {
+    pub async fn ask(&self, path: &str) -> Value {
         let answer = client::get(self.address, &format!("/api/v1/{path}")).await;
         serde_json::from_slice::<Value>(&answer.body).unwrap()["data"].take()
     }
@@ -225,15 +225,22 @@ async fn every_kubernetes_role_discovers_what_prometheus_discovers() {
     let (kubeconfig, core) = (api.kubeconfig("admin"), "/api/v1/namespaces/default");
     // Every target is dropped, so that nothing connects to the made-up names.
     let job = |(index, mut discovery): (usize, Value)| {
-        discovery["kubeconfig_file"] = kubeconfig.clone().into();
+        if discovery["api_server"].is_null() {
+            discovery["kubeconfig_file"] = kubeconfig.clone().into();
+        }
         json!({ "job_name": index.to_string(), "kubernetes_sd_configs": [discovery], "relabel_configs": [{ "action": "drop" }] })
     };
     let attached = ["pod", "endpoints", "endpointslice"]
-        .map(|role| json!({ "role": role, "attach_metadata": { "node": true, "namespace": true } }));
+        .map(|role| json!({ "role": role, "attach_metadata": { "node": true, "namespace": true, "deployment": true, "job": true, "cronjob": true } }));
+    let written: Value = serde_json::from_str(&std::fs::read_to_string(&kubeconfig).unwrap()).unwrap();
+    let direct = json!({
+        "role": "pod", "api_server": written["clusters"][0]["cluster"]["server"],
+        "authorization": { "credentials": "admin" }, "tls_config": { "insecure_skip_verify": true },
+    });
     let narrowed = json!({ "role": "pod", "namespaces": { "names": ["default"] }, "selectors": [{ "role": "pod", "field": "metadata.name=web" }] });
     let discoveries = ["node", "pod", "service", "endpoints", "endpointslice", "ingress"]
         .map(|role| json!({ "role": role }));
-    let jobs = discoveries.into_iter().chain(attached).chain([narrowed]).enumerate().map(job);
+    let jobs = discoveries.into_iter().chain(attached).chain([narrowed, direct]).enumerate().map(job);
 
     let meta = json!({ "name": "web", "labels": { "app.kubernetes.io/name": "web", "kubernetes.io/service-name": "web" }, "annotations": { "a/b-c": "d" } });
     let node = json!({
@@ -247,6 +254,15 @@ async fn every_kubernetes_role_discovers_what_prometheus_discovers() {
     });
     api.call("POST", "/api/v1/nodes", node).await;
     run_pod(&api, "portless", "node-2", "127.0.1.9").await;
+    let owner = |kind, name| json!([{ "apiVersion": "v1", "kind": kind, "name": name, "uid": "1", "controller": true }]);
+    let template = |restart| json!({ "metadata": { "labels": { "a": "b" } }, "spec": { "restartPolicy": restart, "containers": [{ "name": "app", "image": "web:1" }] } });
+    let set = json!({
+        "metadata": { "name": "web-5d8f7c9b6", "ownerReferences": owner("Deployment", "web") },
+        "spec": { "selector": { "matchLabels": { "a": "b" } }, "template": template("Always") },
+    });
+    api.call("POST", "/apis/apps/v1/namespaces/default/replicasets", set).await;
+    let run = json!({ "metadata": { "name": "nightly-1", "ownerReferences": owner("CronJob", "nightly") }, "spec": { "template": template("Never") } });
+    api.call("POST", "/apis/batch/v1/namespaces/default/jobs", run).await;
     let container = |name, ports: Value| json!({ "name": name, "image": "web:1", "ports": ports });
     let spec = json!({
         "nodeName": "node-1",
@@ -254,6 +270,8 @@ async fn every_kubernetes_role_discovers_what_prometheus_discovers() {
         "initContainers": [container("setup", json!([{ "containerPort": 53, "protocol": "UDP" }]))],
     });
     api.call("POST", &format!("{core}/pods"), json!({ "metadata": meta, "spec": spec })).await;
+    let owned = json!({ "metadata": { "ownerReferences": owner("Job", "nightly-1") } });
+    api.call("PATCH", &format!("{core}/pods/web"), owned).await;
     let running = json!([{ "name": "app", "containerID": "cri://1", "image": "web:1", "imageID": "", "ready": true, "restartCount": 0 }]);
     let status = json!({ "phase": "Running", "podIP": "127.0.1.1", "hostIP": "127.0.2.1", "conditions": [{ "type": "Ready", "status": "True" }], "containerStatuses": running });
     api.call("PATCH", &format!("{core}/pods/web/status"), json!({ "status": status })).await;
@@ -294,9 +312,9 @@ async fn every_kubernetes_role_discovers_what_prometheus_discovers() {
         )
         .await
     };
-    agree(35).await;
+    agree(40).await;
     run_pod(&api, "later", "node-1", "127.0.1.10").await;
-    agree(37).await;
+    agree(43).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -322,7 +340,7 @@ async fn compare_finds_no_difference_unless_there_is_one() {
         Some(compare(&both.prometheus)).filter(|run| run.stdout.contains("8 series names"))
     })
     .await;
-    assert_eq!(same.success(), "the same 1 targets and 8 series names\n");
+    assert_eq!(same.success(), "the same 1 target and 8 series names\n");
     let different = eventually("a scrape", async || {
         Some(compare(&other)).filter(|run| run.stdout.contains("of job \"b\""))
     })

@@ -1,15 +1,18 @@
 //! `--compare`: where Otolith and a running Prometheus differ in targets and series names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
-use super::{Job, Labels, ask, listed};
+use super::{Job, Labels, ask, listed, one_line};
 use crate::cli::{Findings, print};
+use crate::net::HttpUrl;
 
 /// `count by (job, __name__) ({job!=""})`
-const SERIES_NAMES: &str = "/api/v1/query?query=count%20by%20(job,__name__)%20(%7Bjob!%3D%22%22%7D)";
+const SERIES_NAMES: &str = "query?query=count%20by%20(job,__name__)%20(%7Bjob!%3D%22%22%7D)";
+const SERIES_OF_ALERTS: [&str; 2] = ["ALERTS", "ALERTS_FOR_STATE"];
 
 #[derive(Deserialize)]
 struct Reply<T> {
@@ -19,52 +22,147 @@ struct Reply<T> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Targets {
-    active_targets: Vec<Labelled>,
+    active_targets: Vec<Target>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Target {
+    labels: Labels,
+    scrape_url: String,
+    health: String,
+    last_error: String,
 }
 
 #[derive(Deserialize)]
 struct Vector {
-    result: Vec<Labelled>,
+    result: Vec<Series>,
 }
 
 #[derive(Deserialize)]
-struct Labelled {
-    #[serde(alias = "metric")]
-    labels: Labels,
+struct Series {
+    metric: Labels,
+}
+
+#[derive(Deserialize)]
+struct Rules {
+    groups: Vec<RuleGroup>,
+}
+
+#[derive(Deserialize)]
+struct RuleGroup {
+    rules: Vec<Rule>,
+}
+
+#[derive(Deserialize)]
+struct Rule {
+    name: String,
+}
+
+/// What one of the two programs scrapes.
+#[derive(Default)]
+struct Side {
+    /// Each in words, with its error if it is down.
+    targets: BTreeMap<String, Health>,
+    /// Each with its job.
+    series: BTreeSet<(String, String)>,
+}
+
+enum Health {
+    Up,
+    Down(String),
+    Pending,
+}
+
+impl Side {
+    fn of_otolith(jobs: &[&Job]) -> Self {
+        let series = jobs.iter().flat_map(|job| job.series_names.iter().cloned()).collect();
+        let mut side = Self { series, ..Self::default() };
+        for target in jobs.iter().flat_map(|job| &job.active) {
+            side.add(&target.labels, &target.url, &target.state, target.error.as_deref().unwrap_or_default());
+        }
+        side
+    }
+
+    async fn of_prometheus(base: &str, ours: &Self) -> Result<Self> {
+        let targets: Targets = ask_prometheus(base, "targets?state=active").await?;
+        let series: Vector = ask_prometheus(base, SERIES_NAMES).await?;
+        let rules: Rules = ask_prometheus(base, "rules?type=record").await?;
+
+        // What rules make was never scraped, unless a page has the same name.
+        let recorded = rules.groups.iter().flat_map(|group| &group.rules).map(|rule| rule.name.as_str());
+        let made: HashSet<_> = recorded.chain(SERIES_OF_ALERTS).collect();
+        let series = (series.result.into_iter())
+            .filter_map(|Series { mut metric }| metric.remove("job").zip(metric.remove("__name__")))
+            .filter(|series| !made.contains(series.1.as_str()) || ours.series.contains(series));
+        let mut side = Self { series: series.collect(), ..Self::default() };
+        for Target { labels, scrape_url, health, last_error } in targets.active_targets {
+            // Otolith shows no query, which may hold a token.
+            let url = scrape_url.split('?').next().unwrap_or_default().to_owned();
+            let url = HttpUrl::try_from(url.clone()).map_or(url, |normal| normal.to_string());
+            side.add(&labels, &url, &health, &last_error);
+        }
+        Ok(side)
+    }
+
+    fn add(&mut self, labels: &Labels, url: &str, state: &str, error: &str) {
+        let health = match state {
+            "up" => Health::Up,
+            "down" => Health::Down(one_line(error)),
+            _ => Health::Pending,
+        };
+        self.targets.insert(format!("target {} at {}", listed(labels), url.escape_debug()), health);
+    }
+
+    /// Where this side, whose name is `here`, has what the other lacks.
+    fn differences(&self, here: &str, other: &Self, there: &str) -> Vec<String> {
+        let targets =
+            self.targets.iter().filter_map(|(target, health)| match (health, other.targets.get(target)) {
+                (_, None) => Some(format!("only in {here}: {target}\n")),
+                (Health::Up, Some(Health::Down(error))) => {
+                    Some(format!("down only in {there}: {target}: {error}\n"))
+                }
+                _ => None,
+            });
+        let series = self.series.difference(&other.series);
+        let series = series
+            .map(|(job, name)| format!("only in {here}: series {} of job {job:?}\n", name.escape_debug()));
+        targets.chain(series).collect()
+    }
 }
 
 pub async fn run(jobs: &[&Job], prometheus: &str) -> Result<()> {
-    let targets: Reply<Targets> = ask("Prometheus", prometheus, "/api/v1/targets?state=active").await?;
-    let series: Reply<Vector> = ask("Prometheus", prometheus, SERIES_NAMES).await?;
-
-    let target = |labels: &Labels| format!("target {}", listed(labels));
-    let name = |job: &str, name: &str| format!("series {} of job {job:?}", name.escape_debug());
-    let our_targets = jobs.iter().flat_map(|job| &job.active);
-    let our_names = BTreeSet::from_iter(
-        jobs.iter().flat_map(|job| &job.series_names).map(|(job, series)| name(job, series)),
+    let ours = Side::of_otolith(jobs);
+    let theirs = Side::of_prometheus(prometheus, &ours).await?;
+    ensure!(
+        !ours.targets.is_empty() || !theirs.targets.is_empty(),
+        "neither has a target, so there is nothing to compare"
     );
-    let counts = format!("{} targets and {} series names", our_targets.clone().count(), our_names.len());
-    let pending = our_targets.clone().filter(|active| active.state == "pending").count();
-
-    let ours = BTreeSet::from_iter(our_targets.map(|active| target(&active.labels)).chain(our_names));
-    let their_names = series
-        .data
-        .result
-        .iter()
-        .filter_map(|Labelled { labels }| Some(name(labels.get("job")?, labels.get("__name__")?)));
-    let theirs = BTreeSet::from_iter(
-        targets.data.active_targets.iter().map(|active| target(&active.labels)).chain(their_names),
-    );
-
-    let only = |side: &str, here: &BTreeSet<String>, there| {
-        String::from_iter(here.difference(there).map(|item| format!("only in {side}: {item}\n")))
+    let differences = [
+        ours.differences("Otolith", &theirs, "Prometheus"),
+        theirs.differences("Prometheus", &ours, "Otolith"),
+    ]
+    .concat();
+    let is_pending = |health: &&Health| matches!(health, Health::Pending);
+    let caveat = match [&ours, &theirs].map(|side| side.targets.values().filter(is_pending).count()) {
+        [0, 0] => String::new(),
+        [here, there] => {
+            format!("; not scraped yet: {} in Otolith, {there} in Prometheus", counted(here, "target"))
+        }
     };
-    let differences = only("Otolith", &ours, &theirs) + &only("Prometheus", &theirs, &ours);
     if differences.is_empty() {
-        return print(format!("the same {counts}\n"));
+        let (targets, series) =
+            (counted(ours.targets.len(), "target"), counted(ours.series.len(), "series name"));
+        return print(format!("the same {targets} and {series}{caveat}\n"));
     }
-    print(&differences)?;
-    let caveat =
-        if pending > 0 { format!("; {pending} targets have not been scraped yet") } else { String::new() };
-    Err(Findings(format!("{} differences{caveat}\n", differences.lines().count())).into())
+    print(differences.concat())?;
+    Err(Findings(format!("{}{caveat}\n", counted(differences.len(), "difference"))).into())
+}
+
+async fn ask_prometheus<T: DeserializeOwned>(base: &str, path: &str) -> Result<T> {
+    ask("Prometheus", base, &format!("/api/v1/{path}")).await.map(|Reply { data }| data)
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

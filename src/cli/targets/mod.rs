@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -64,6 +64,12 @@ struct Dropped {
     discovered: Labels,
 }
 
+/// How Prometheus says why it did not answer.
+#[derive(Deserialize)]
+struct Refusal {
+    error: String,
+}
+
 impl Targets {
     pub async fn run(self) -> Result<()> {
         let receivers: Vec<Receiver> = ask("the `status` extension", &self.endpoint, "/v1/targets").await?;
@@ -74,7 +80,7 @@ impl Targets {
         let mut text = String::from(if jobs.is_empty() { "nothing is being scraped\n" } else { "" });
         jobs.iter().try_for_each(|job| self.describe(job, &mut text))?;
         for problem in receivers.iter().flat_map(|receiver| &receiver.problems) {
-            writeln!(text, "problem: {}", problem.replace(char::is_control, " "))?;
+            writeln!(text, "problem: {}", one_line(problem))?;
         }
         print(text)
     }
@@ -93,7 +99,7 @@ impl Targets {
             }
             writeln!(out)?;
             if let Some(error) = &target.error {
-                writeln!(out, "          error: {}", error.replace(char::is_control, " "))?;
+                writeln!(out, "          error: {}", one_line(error))?;
             }
             writeln!(out, "          labels: {}", listed(&target.labels))?;
             if self.verbose {
@@ -102,11 +108,15 @@ impl Targets {
         }
         for Dropped { reason, discovered } in dropped.iter().filter(|_| self.verbose) {
             let address = discovered.get("__address__").map_or("", String::as_str);
-            writeln!(out, "  dropped {}  {}", address.escape_debug(), reason.replace(char::is_control, " "))?;
+            writeln!(out, "  dropped {}  {}", address.escape_debug(), one_line(reason))?;
             writeln!(out, "          before relabeling: {}", listed(discovered))?;
         }
         Ok(())
     }
+}
+
+fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }
 
 fn listed(labels: &Labels) -> String {
@@ -114,8 +124,13 @@ fn listed(labels: &Labels) -> String {
 }
 
 async fn ask<T: DeserializeOwned>(whom: &str, base: &str, path: &str) -> Result<T> {
-    let url =
-        HttpUrl::try_from(format!("{}{path}", base.trim_end_matches('/'))).map_err(anyhow::Error::msg)?;
+    let base = HttpUrl::try_from(base.to_owned()).map_err(|why| anyhow!("cannot ask {whom}: {why}"))?;
+    ensure!(
+        base.url().query().is_none(),
+        "cannot ask {whom}: the URL has a query; give the server's own URL"
+    );
+    let url = format!("{}{path}", base.to_string().trim_end_matches('/'));
+    let url = HttpUrl::try_from(url).map_err(anyhow::Error::msg)?;
     let answer = tokio::time::timeout(TIMEOUT, fetch(&url)).await.unwrap_or_else(|late| Err(late.into()));
     answer.with_context(|| format!("cannot ask {whom} at {url}"))
 }
@@ -125,6 +140,11 @@ async fn fetch<T: DeserializeOwned>(url: &HttpUrl) -> Result<T> {
         net::http_client(ClientTls::default().connector(url.is_https(), Offer::Both, Proxy::default())?);
     let response = client.request(http::Request::get(url.uri()).body(Body::default())?).await;
     let (head, body) = response.map_err(|error| anyhow!(net::explain(&error)))?.into_parts();
-    ensure!(head.status.is_success(), "it answered {}", head.status);
-    Ok(serde_json::from_slice(&BodyReader::new(body).content(&head.headers, MAX_ANSWER_BYTES).await?)?)
+    let content = BodyReader::new(body).content(&head.headers, MAX_ANSWER_BYTES).await?;
+    if !head.status.is_success() {
+        let cause =
+            serde_json::from_slice(&content).map(|Refusal { error }| format!(": {}", one_line(&error)));
+        bail!("it answered {}{}", head.status, cause.unwrap_or_default());
+    }
+    serde_json::from_slice(&content).context("that is some other server, or another version")
 }

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use http::{HeaderMap, HeaderName, HeaderValue};
+use hyper::body::Incoming;
 use hyper_util::client::proxy::matcher::Matcher;
 use serde::Deserialize;
 
+use super::Client;
 use crate::config::{Secret, Section};
 use crate::files;
-use crate::net::{ClientTls, HttpUrl, Offer, Proxy, TlsVersion};
+use crate::net::{Body, ClientTls, Headers, HttpUrl, Offer, Proxy, TlsVersion};
 
 const MAX_SECRET_BYTES: usize = 1 << 20;
 
@@ -103,6 +105,57 @@ impl ClientConfig {
             follow_redirects,
             transport: Transport::read(at, offer, folder),
         }
+    }
+
+    /// Reads `tls`, `headers` and `proxy_url` as the Collector's own clients spell them.
+    pub fn read_collector_keys(at: &Section<'_>) -> Self {
+        let Headers(headers) = at.child("headers").read().unwrap_or_default();
+        let credential = |value: &HeaderValue| {
+            Credential::Inline(String::from_utf8_lossy(value.as_bytes()).into_owned().into())
+        };
+        Self {
+            auth: None,
+            headers: headers.iter().map(|(name, value)| (name.clone(), credential(value))).collect(),
+            follow_redirects: false,
+            transport: Transport {
+                tls: ClientTls::read(&at.child("tls")),
+                offer: Offer::Both,
+                proxy: read_proxy(at),
+            },
+        }
+    }
+
+    /// Reads credentials for more requests to the server of `base`, which go its way and with its headers.
+    pub fn read_over(at: &Section<'_>, base: &Self) -> Self {
+        let mut own = Self::read(at, Path::new(""));
+        for unused in ["tls_config", "proxy_url"].map(|key| at.child(key)).iter().filter(|key| key.is_set()) {
+            unused.warning("this has no effect", "write `tls` and `proxy_url` beside `endpoint`");
+        }
+        own.headers.extend_from_slice(&base.headers);
+        Self { auth: own.auth, headers: own.headers, ..base.clone() }
+    }
+
+    /// Whether any request would read a file.
+    pub fn reads_files(&self) -> bool {
+        let (credentials, token_transport) = match &self.auth {
+            None => (Vec::new(), None),
+            Some(Auth::Basic { username, password }) => (vec![username, password], None),
+            Some(Auth::Header { credentials, .. }) => (vec![credentials], None),
+            Some(Auth::OAuth2(oauth2)) => (vec![&oauth2.client_secret], Some(&oauth2.transport)),
+        };
+        let mut credentials = self.headers.iter().map(|(_, value)| value).chain(credentials);
+        let mut certificates = (token_transport.into_iter().chain([&self.transport]))
+            .flat_map(|Transport { tls, .. }| [&tls.ca_file, &tls.cert_file, &tls.key_file]);
+        credentials.any(|credential| matches!(credential, Credential::File(_)))
+            || certificates.any(Option::is_some)
+    }
+}
+
+impl Client {
+    /// One request with the configured credentials, whose answer may have any status.
+    pub async fn send(&self, mut request: http::Request<Body>) -> Result<http::Response<Incoming>> {
+        request.headers_mut().extend(self.credentials().await?);
+        self.connections.send(&self.config.transport, request).await
     }
 }
 

@@ -7,15 +7,15 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use futures_util::future::join_all;
 use regex::{Captures, Regex};
 
 use super::client::ClientConfig;
 use super::discovery::{self, Discovery};
-use super::{Client, Dropped, Labels, Share, Target};
+use super::{Client, Labels, Share, operator};
 use crate::cluster::Clusters;
 use crate::config::Section;
 
+pub use super::discovery::Pool;
 pub use job::Job;
 pub use units::Interval;
 
@@ -25,55 +25,47 @@ const SERVER_SECTIONS: [&str; 8] =
 const SERVER_GLOBALS: [&str; 3] = ["evaluation_interval", "rule_query_offset", "query_log_file"];
 
 pub struct Environment<'a> {
+    /// The receiver's own settings.
+    pub receiver: &'a Section<'a>,
     pub clusters: &'a Clusters,
     pub share: &'a Share,
 }
 
-/// A job, and where its targets come from.
-pub struct Pool {
-    pub job: Arc<Job>,
-    pub client: Arc<Client>,
-    pub(super) discoveries: Vec<Arc<dyn Discovery>>,
+/// Reads jobs under the `global` settings of one configuration, also once that is running.
+#[derive(Default)]
+pub struct JobReader {
+    defaults: job::Defaults,
+    pub(super) has_global_interval: bool,
+    /// Of the jobs in the configuration itself.
+    names: HashSet<String>,
 }
 
-impl Pool {
-    /// Gives everything that is discovered now, with what becomes of it. Dropped targets are worked
-    /// out afresh for whoever asks, since keeping them would cost more than all the rest.
-    pub fn visit(&self, share: &Share, mut visit: impl FnMut(Labels<'static>, Result<Target, Dropped>)) {
-        for discovery in &self.discoveries {
-            discovery.visit(&mut |mut labels| {
-                self.job.complete(&mut labels);
-                let target = Target::new(&labels, &self.job, share);
-                visit(labels, target);
-            });
+impl JobReader {
+    pub(super) fn read(
+        &self,
+        at: &Section<'_>,
+        client: Arc<Client>,
+        discoveries: Vec<Arc<dyn Discovery>>,
+    ) -> Option<Pool> {
+        let job = Arc::new(Job::read(at, &self.defaults)?);
+        if job.name.is_empty() || self.names.contains(&job.name) {
+            at.child("job_name").error("each job needs a name of its own", "rename one of them");
         }
-    }
-
-    /// Grows whenever `visit` might give something else.
-    pub fn version(&self) -> u64 {
-        self.discoveries.iter().map(|discovery| discovery.version()).sum()
-    }
-
-    pub fn has_answered(&self) -> bool {
-        self.discoveries.iter().all(|discovery| discovery.has_answered())
-    }
-
-    pub async fn poll(&self) {
-        join_all(self.discoveries.iter().map(|discovery| discovery.poll())).await;
+        Some(Pool { job, client, discoveries, origins: Default::default() })
     }
 }
 
 /// Reads the file that the setting `at` names, just as Prometheus would.
-pub fn read_file(at: &Section<'_>, path: &Path, environment: &Environment<'_>) -> Vec<Pool> {
+pub fn read_file(at: &Section<'_>, path: &Path, environment: &Environment<'_>) -> (Vec<Pool>, JobReader) {
     at.as_prometheus_reads().include(path, |root| read(root, Some(path), environment)).unwrap_or_default()
 }
 
 /// Reads settings that stand in the Collector's YAML, whose references are expanded already.
-pub fn read_inline(config: &Section<'_>, environment: &Environment<'_>) -> Vec<Pool> {
+pub fn read_inline(config: &Section<'_>, environment: &Environment<'_>) -> (Vec<Pool>, JobReader) {
     read(&config.as_prometheus_reads(), None, environment)
 }
 
-fn read(root: &Section<'_>, file: Option<&Path>, environment: &Environment<'_>) -> Vec<Pool> {
+fn read(root: &Section<'_>, file: Option<&Path>, environment: &Environment<'_>) -> (Vec<Pool>, JobReader) {
     let global = root.child("global");
     let unused = SERVER_SECTIONS
         .map(|key| (key, root.child(key)))
@@ -99,16 +91,17 @@ fn read(root: &Section<'_>, file: Option<&Path>, environment: &Environment<'_>) 
     let defaults =
         job::Defaults { shared: job::Shared::read(&global), external_labels, is_file: file.is_some() };
 
-    let mut names = HashSet::new();
+    let mut reader = JobReader {
+        defaults,
+        has_global_interval: global.child("scrape_interval").is_set(),
+        names: HashSet::new(),
+    };
     let mut read_jobs = |root: &Section<'_>, folder: &Path| {
         let pools = root.child("scrape_configs").items().into_iter().filter_map(|at| {
-            let (client, discoveries) =
-                (ClientConfig::read(&at, folder), discovery::read(&at, folder, environment));
-            let job = Job::read(&at, &defaults)?;
-            if job.name.is_empty() || !names.insert(job.name.clone()) {
-                at.child("job_name").error("each job needs a name of its own", "rename one of them");
-            }
-            Some(Pool { job: Arc::new(job), client: Arc::new(Client::new(client)), discoveries })
+            let client = Arc::new(Client::new(ClientConfig::read(&at, folder)));
+            let pool = reader.read(&at, client, discovery::read(&at, folder, environment))?;
+            reader.names.insert(pool.job.name.clone());
+            Some(pool)
         });
         Vec::from_iter(pools)
     };
@@ -123,11 +116,11 @@ fn read(root: &Section<'_>, file: Option<&Path>, environment: &Environment<'_>) 
             );
         }
     }
-    if !root.child("scrape_configs").is_set() && pools.is_empty() {
+    if !root.child("scrape_configs").is_set() && pools.is_empty() && !operator::is_on(environment) {
         root.child("scrape_configs")
             .error("there is nothing to scrape", "add a job with `job_name` and `static_configs`");
     }
-    pools
+    (pools, reader)
 }
 
 fn folder_of(file: &Path) -> &Path {

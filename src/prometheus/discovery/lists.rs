@@ -1,4 +1,4 @@
-//! Discovery from lists of `{targets, labels}`: in the configuration, in files, or behind a URL.
+//! Discovery from lists of `{targets, labels}`: in the configuration, in files, behind a URL or in DNS.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::Discovery;
+use super::dns::Dns;
 use crate::config::Section;
 use crate::files;
 use crate::net::{self, HttpUrl};
@@ -25,15 +26,27 @@ const MAX_LIST_BYTES: usize = 64 << 20;
 /// Files are compared this often, since mounted ones change by a swapped link that no watch sees.
 const FILE_POLL: Duration = Duration::from_secs(5);
 const HTTP_POLL: Duration = Duration::from_secs(60);
+const DNS_POLL: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Group {
+pub(super) struct Group {
     // Go writes a struct's fields with capitals unless told otherwise, and reads them either way.
     #[serde(alias = "Targets")]
     targets: Option<Vec<String>>,
     #[serde(alias = "Labels")]
     labels: Option<BTreeMap<String, Option<String>>>,
+}
+
+impl Group {
+    pub fn of(address: String) -> Self {
+        Self { targets: Some(vec![address]), labels: None }
+    }
+
+    pub fn with(mut self, label: &str, value: String) -> Self {
+        self.labels.get_or_insert_default().insert(label.to_owned(), Some(value));
+        self
+    }
 }
 
 struct Lists {
@@ -44,7 +57,7 @@ struct Lists {
 
 #[derive(Default)]
 struct State {
-    /// By file or URL. A list that cannot be read keeps its last good content.
+    /// By file, URL or DNS name. A list that cannot be read keeps its last good content.
     groups: BTreeMap<String, Vec<Group>>,
     /// 0 until the first attempt to read them.
     version: u64,
@@ -53,7 +66,8 @@ struct State {
 enum Origin {
     Static,
     Files { patterns: Vec<PathBuf>, every: Duration },
-    Http { url: HttpUrl, client: Box<Client>, every: Duration },
+    Http { url: HttpUrl, client: Arc<Client>, every: Duration },
+    Dns { dns: Dns, every: Duration },
 }
 
 fn lists(origin: Origin, state: State) -> Arc<dyn Discovery> {
@@ -95,13 +109,19 @@ pub fn read_http(config: &Section<'_>, folder: &Path) -> Option<Arc<dyn Discover
     }
     let (client, every) =
         (Client::new(ClientConfig::read(config, folder)), refresh_interval(config).unwrap_or(HTTP_POLL));
-    Some(lists(
-        Origin::Http { url: config.read::<Config>()?.url, client: Box::new(client), every },
-        State::default(),
-    ))
+    Some(behind_url(config.read::<Config>()?.url, Arc::new(client), every))
 }
 
-fn refresh_interval(config: &Section<'_>) -> Option<Duration> {
+pub fn behind_url(url: HttpUrl, client: Arc<Client>, every: Duration) -> Arc<dyn Discovery> {
+    lists(Origin::Http { url, client, every }, State::default())
+}
+
+pub fn read_dns(config: &Section<'_>, servers: &Section<'_>) -> Arc<dyn Discovery> {
+    let every = refresh_interval(config).unwrap_or(DNS_POLL);
+    lists(Origin::Dns { dns: Dns::read(config, servers), every }, State::default())
+}
+
+pub fn refresh_interval(config: &Section<'_>) -> Option<Duration> {
     config.child("refresh_interval").read().map(|Interval(every)| every).filter(|every| !every.is_zero())
 }
 
@@ -112,6 +132,7 @@ impl Discovery for Lists {
             Origin::Static => None,
             Origin::Files { .. } => Some("__meta_filepath"),
             Origin::Http { .. } => Some("__meta_url"),
+            Origin::Dns { .. } => Some("__meta_dns_name"),
         };
         for (name, groups) in &self.state.lock().groups {
             for (group, address) in groups
@@ -142,6 +163,7 @@ impl Discovery for Lists {
             let (lists, every) = match &self.origin {
                 Origin::Static => return,
                 Origin::Files { patterns, every } => (read_all(patterns), every),
+                Origin::Dns { dns, every } => (dns.look_up().await, every),
                 Origin::Http { url, client, every } => {
                     let late = |_| Err(anyhow!("no answer within {every:?}"));
                     let list =

@@ -1,7 +1,9 @@
 //! Where a job's targets come from.
 
-mod kubernetes;
-mod lists;
+mod dns;
+pub mod kubernetes;
+pub mod lists;
+mod pool;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -10,6 +12,8 @@ use async_trait::async_trait;
 
 use super::{Environment, Labels};
 use crate::config::Section;
+
+pub use pool::{Origins, Pool};
 
 #[async_trait]
 pub trait Discovery: Send + Sync {
@@ -36,19 +40,23 @@ pub fn read(job: &Section<'_>, folder: &Path, environment: &Environment<'_>) -> 
     let mut discoveries = vec![lists::read_static(&job.child("static_configs"), has_final_addresses)];
     discoveries.extend(items("file_sd_configs").filter_map(|at| lists::read_files(&at, folder)));
     discoveries.extend(items("http_sd_configs").filter_map(|at| lists::read_http(&at, folder)));
+    discoveries.extend(
+        items("dns_sd_configs").map(|at| lists::read_dns(&at, &environment.receiver.child("nameservers"))),
+    );
     discoveries
         .extend(items("kubernetes_sd_configs").flat_map(|at| kubernetes::read(&at, folder, environment)));
 
     for (key, at) in job.entries() {
-        if let Some(kind) =
-            key.strip_suffix("_sd_configs").filter(|kind| !["file", "http", "kubernetes"].contains(kind))
+        if let Some(kind) = key
+            .strip_suffix("_sd_configs")
+            .filter(|kind| !["file", "http", "dns", "kubernetes"].contains(kind))
         {
             if at.items().is_empty() {
                 at.mark_unused();
             } else {
                 at.refuse(
                     format!("{kind} discovery is not supported"),
-                    "use static, file, http or kubernetes discovery",
+                    "use static, file, http, dns or kubernetes discovery",
                 );
             }
         }

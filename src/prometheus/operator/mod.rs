@@ -1,10 +1,20 @@
-//! Jobs that come and go while Otolith runs.
+//! Jobs that come and go while Otolith runs: those of the Prometheus Operator's monitors, and those
+//! that the OpenTelemetry Operator's target allocator hands out.
+//!
+//! Both become ordinary scrape configuration, and pass through the reader of `scrape_configs`.
+
+mod allocator;
+mod catalog;
+mod monitors;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::Pool;
+use self::allocator::Allocator;
+use self::monitors::Monitors;
+use super::config::JobReader;
+use super::{Environment, Pool};
 
 #[async_trait]
 pub trait JobSource: Send + Sync {
@@ -21,4 +31,25 @@ pub struct JobList {
     pub pools: Vec<Arc<Pool>>,
     /// What is left out or has no effect, each on one line that names it.
     pub problems: Vec<String>,
+}
+
+pub fn read(environment: &Environment<'_>, reader: JobReader) -> Option<Arc<dyn JobSource>> {
+    match ["monitors", "target_allocator"].map(|key| environment.receiver.block(key)) {
+        [None, None] => None,
+        [Some(at), None] => Some(Arc::new(Monitors::read(&at, environment, reader))),
+        [None, Some(at)] => Some(Arc::new(Allocator::read(&at, reader)?)),
+        [Some(at), Some(other)] => {
+            other.mark_unused();
+            at.refuse(
+                "`target_allocator` is set too",
+                "keep one of them, or give each a receiver of its own",
+            );
+            None
+        }
+    }
+}
+
+/// Whether the receiver has jobs besides those in `scrape_configs`.
+pub(super) fn is_on(environment: &Environment<'_>) -> bool {
+    ["monitors", "target_allocator"].into_iter().any(|key| environment.receiver.block(key).is_some())
 }

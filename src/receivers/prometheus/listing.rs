@@ -31,7 +31,7 @@ fn of_job(pool: &Pool, jobs: &Jobs, claims: &Claims) -> Value {
     let (mut active, mut dropped, mut dropped_count, mut seen) = (Vec::new(), Vec::new(), 0, HashSet::new());
     let mut series_names = BTreeSet::new();
     pool.visit(&jobs.plan.share, |discovered, target| {
-        match target.map_err(|why| why.to_string()).and_then(|target| unless_left(&discovered, target)) {
+        match target.map_err(|why| pool.explain(&why)).and_then(|target| unless_left(&discovered, target)) {
             Ok(target) if seen.insert(target.identity()) => {
                 let outcome = jobs.last_outcome(&target);
                 for (job, names) in

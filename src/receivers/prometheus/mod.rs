@@ -1,4 +1,4 @@
-//! Scrapes what a `prometheus.yml` describes.
+//! Scrapes what a `prometheus.yml` describes, or what monitors or a target allocator ask for.
 
 mod claims;
 mod daemon_set;
@@ -27,9 +27,9 @@ struct Prometheus {
 
 pub fn build(cx: &Context<'_>) -> Option<Box<dyn Receiver>> {
     let share = Share::read(&cx.service.child("scrape"));
-    let environment = Environment { clusters: cx.clusters, share: &share };
+    let environment = Environment { receiver: &cx.config, clusters: cx.clusters, share: &share };
     let (at_file, at_inline) = (cx.config.child("config_file"), cx.config.child("config"));
-    let pools = match at_file.read::<Option<PathBuf>>().flatten() {
+    let (pools, reader) = match at_file.read::<Option<PathBuf>>().flatten() {
         Some(path) => {
             if at_inline.is_set() {
                 at_inline.refuse("`config_file` is set too", "keep one of them");
@@ -38,10 +38,15 @@ pub fn build(cx: &Context<'_>) -> Option<Box<dyn Receiver>> {
         }
         None => prometheus::read_inline(&at_inline, &environment),
     };
+    if !cx.config.is_asked_for("nameservers") && cx.config.child("nameservers").is_set() {
+        cx.config
+            .child("nameservers")
+            .warning("this has no effect: no job has `dns_sd_configs`", "remove it");
+    }
     let plan = Plan {
         receiver: cx.id.into(),
         fixed: pools.into_iter().map(Arc::new).collect(),
-        source: None,
+        source: prometheus::operator::read(&environment, reader),
         yields: cx.config.child("unless_scraped").read().flatten().unwrap_or(false),
         share,
     };

@@ -14,7 +14,10 @@ const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 
 impl Kubernetes {
     pub(super) fn endpoints_targets(&self, object: &Endpoints) -> Vec<Meta> {
-        let service = self.services.get(&object.namespace().unwrap_or_default(), &object.name_any());
+        let service = self.stores.services.get(&object.namespace().unwrap_or_default(), &object.name_any());
+        if !self.selection.matches(service.as_ref().map(|service| &service.metadata)) {
+            return Vec::new();
+        }
         let mut backends = Backends::new(
             self,
             self.in_namespace_of(&object.metadata).object("endpoints", &object.metadata),
@@ -41,7 +44,10 @@ impl Kubernetes {
         let service = slice
             .labels()
             .get(SERVICE_NAME_LABEL)
-            .and_then(|name| self.services.get(&slice.namespace()?, name));
+            .and_then(|name| self.stores.services.get(&slice.namespace()?, name));
+        if !self.selection.matches(service.as_ref().map(|service| &service.metadata)) {
+            return Vec::new();
+        }
         // A dual-stack Service has a slice for each family, and each pod is to be scraped once.
         let families = service.as_ref().map_or(&[][..], |service| &service.spec.ip_families);
         if families.len() > 1 && families[1..].contains(&slice.address_type) {
@@ -102,9 +108,9 @@ impl<'a> Backends<'a> {
             .with(&format!("{prefix}_address_target_name"), &behind.name);
         let mut meta = self.discovery.on_node(meta, if behind.kind == "Node" { &behind.name } else { node });
         if let Some(pod) =
-            self.discovery.pods.get(&behind.namespace, &behind.name).filter(|_| behind.kind == "Pod")
+            self.discovery.stores.pods.get(&behind.namespace, &behind.name).filter(|_| behind.kind == "Pod")
         {
-            meta = meta.pod(&pod);
+            meta = self.discovery.of_pod(meta, &pod);
             for container in containers(&pod) {
                 if let Some(declared) = container.0.ports.iter().find(|declared| declared.port == port.port) {
                     meta = meta.container(container).container_port(declared);
@@ -124,9 +130,8 @@ impl<'a> Backends<'a> {
             for container in containers(pod) {
                 let others = container.0.ports.iter().filter(|port| !covered.contains(&port.port));
                 let target = |port: &Port| {
-                    self.shared
-                        .clone()
-                        .pod(pod)
+                    self.discovery
+                        .of_pod(self.shared.clone(), pod)
                         .container(container)
                         .container_port(port)
                         .address(&pod.status.pod_ip, port.port)

@@ -1,5 +1,6 @@
 //! Builds `__meta_kubernetes_*` labels.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
 
 use crate::cluster::objects::{ContainerSpec, PodObject, Port};
@@ -41,8 +42,7 @@ impl Meta {
 
     pub fn pod(self, PodObject { metadata, spec, status }: &PodObject) -> Self {
         let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
-        let controller =
-            metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
+        let controller = controller(metadata);
         self.object("pod", metadata)
             .with("pod_uid", metadata.uid.as_deref().unwrap_or_default())
             .with("pod_ip", &status.pod_ip)
@@ -74,6 +74,10 @@ impl Meta {
     pub fn container_port(self, port: &Port) -> Self {
         self.port("pod_container", "port_number", port)
     }
+}
+
+pub fn controller(object: &ObjectMeta) -> Option<&OwnerReference> {
+    object.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
 }
 
 /// Each container, with whether it is an init container.

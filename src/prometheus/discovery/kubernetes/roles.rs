@@ -3,7 +3,7 @@
 use kube::api::ObjectMeta;
 
 use super::Kubernetes;
-use super::meta::{Meta, containers};
+use super::meta::{Meta, containers, controller};
 use crate::cluster::objects::{Ingress, Node, PodObject, Service};
 
 const NODE_ADDRESS_ORDER: [&str; 6] =
@@ -28,32 +28,66 @@ pub fn node_target(Node { metadata, spec, status }: &Node) -> Option<Meta> {
     Some(meta.address(&address.address, Some(status.daemon_endpoints.kubelet_endpoint.port)))
 }
 
+fn controller_of_kind<'a>(object: &'a ObjectMeta, kind: &str) -> Option<&'a str> {
+    controller(object).filter(|owner| owner.kind == kind).map(|owner| owner.name.as_str())
+}
+
 impl Kubernetes {
     /// What every target of a namespaced object has.
     pub(super) fn in_namespace_of(&self, object: &ObjectMeta) -> Meta {
         let name = object.namespace.as_deref().unwrap_or_default();
         let meta = Meta::default().with("namespace", name);
-        match self.namespaces.get("", name) {
+        match self.stores.namespaces.get("", name) {
             Some(namespace) => meta.object("namespace", &namespace.metadata).with("namespace_name", ""),
             None => meta,
         }
     }
 
     pub(super) fn on_node(&self, meta: Meta, name: &str) -> Meta {
-        match self.nodes.get("", name) {
+        match self.selection.attach.node.then(|| self.stores.nodes.get("", name)).flatten() {
             Some(node) => meta.object("node", &node.metadata),
             None => meta,
         }
     }
 
+    /// The pod's own labels, and the names of its owners if they are asked for.
+    pub(super) fn of_pod(&self, meta: Meta, pod: &PodObject) -> Meta {
+        let (attach, namespace) =
+            (self.selection.attach, pod.metadata.namespace.as_deref().unwrap_or_default());
+        let mut meta = meta.pod(pod);
+        if let Some(name) = controller_of_kind(&pod.metadata, "ReplicaSet").filter(|_| attach.deployment)
+            && let Some(set) = self.stores.replica_sets.get(namespace, name)
+        {
+            meta = meta.with(
+                "pod_deployment_name",
+                controller_of_kind(&set.metadata, "Deployment").unwrap_or_default(),
+            );
+        }
+        if let Some(name) = controller_of_kind(&pod.metadata, "Job") {
+            if attach.job {
+                meta = meta.with("pod_job_name", name);
+            }
+            if let Some(job) = self.stores.jobs.get(namespace, name) {
+                meta = meta.with(
+                    "pod_cronjob_name",
+                    controller_of_kind(&job.metadata, "CronJob").unwrap_or_default(),
+                );
+            }
+        }
+        meta
+    }
+
     /// One for each declared port, and one with the bare address for a container that has none.
     pub(super) fn pod_targets(&self, pod: &PodObject) -> Vec<Meta> {
         let PodObject { metadata, spec, status } = pod;
-        if status.pod_ip.is_empty() || (self.attach.node && self.nodes.get("", &spec.node_name).is_none()) {
+        if status.pod_ip.is_empty()
+            || !self.selection.matches(Some(metadata))
+            || (self.selection.attach.node && self.stores.nodes.get("", &spec.node_name).is_none())
+        {
             return Vec::new();
         }
         let (of_pod, mut targets) =
-            (self.on_node(self.in_namespace_of(metadata).pod(pod), &spec.node_name), Vec::new());
+            (self.on_node(self.of_pod(self.in_namespace_of(metadata), pod), &spec.node_name), Vec::new());
         for (container, is_init) in containers(pod) {
             let statuses = if is_init { &status.init_container_statuses } else { &status.container_statuses };
             let id = statuses
