@@ -361,6 +361,10 @@ async fn a_broken_monitor_is_named_and_costs_only_itself() {
         ),
     ];
     let of_spec = [
+        (
+            json!({ "podMetricsEndpoints": vec![json!({ "bearerTokenSecret": token("large") }); 17] }),
+            "more than 16 MiB",
+        ),
         (json!({ "podMetricsEndpoints": [{}], "scrapeClass": "istio" }), "no scrape classes"),
         (
             json!({ "podMetricsEndpoints": [{}], "selector": { "matchExpressions": [{ "key": "a", "operator": "Is" }] } }),
@@ -369,8 +373,12 @@ async fn a_broken_monitor_is_named_and_costs_only_itself() {
         (json!({ "podMetricsEndpoints": vec![json!({}); 257] }), "more than 256 endpoints"),
         (json!("text"), "spec: expected a map"),
     ];
-    let mut objects =
-        vec![pod("shop", "web", exporter.address), secret("token", "t", "x"), pod_monitor("good", json!({}))];
+    let mut objects = vec![
+        pod("shop", "web", exporter.address),
+        secret("token", "t", "x"),
+        secret("large", "t", &"x".repeat(1 << 20)),
+        pod_monitor("good", json!({})),
+    ];
     let cases = of_endpoint.map(|(endpoint, expected)| (pod_monitor("", endpoint)["spec"].take(), expected));
     let cases = Vec::from_iter(cases.into_iter().chain(of_spec).zip(10..));
     objects.extend(

@@ -29,7 +29,7 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 /// What the allocator sends in place of each secret, unless it is asked over mutual TLS.
-const WITHHELD: &str = r#""<secret>""#;
+const WITHHELD: &str = "<secret>";
 
 #[derive(Deserialize)]
 struct Config {
@@ -98,7 +98,7 @@ impl Allocator {
         let draft = |(name, mut settings): (String, Map<_, _>)| {
             // The allocator has done the discovery.
             settings.retain(|key: &String, _| key != "static_configs" && !key.ends_with("_sd_configs"));
-            Draft { name, settings: settings.into(), origins: Default::default(), selection: () }
+            Draft { name, settings, origins: Default::default(), selection: () }
         };
         Ok(jobs.into_iter().flatten().map(draft).collect())
     }
@@ -130,16 +130,19 @@ impl JobSource for Allocator {
                 )
             });
             let pause = if failure.is_some() { self.interval.min(RETRY_AFTER) } else { self.interval };
-            let withheld =
-                drafts.iter().filter(|draft| draft.settings.to_string().contains(WITHHELD)).map(|draft| {
-                    format!(
-                        "job {:?}: the target allocator withholds its secrets; connect to it with mutual TLS",
-                        draft.name
-                    )
-                });
+            let withheld = drafts.iter().filter(|draft| draft.settings.values().any(has_withheld_secret));
+            let withheld = withheld.map(|Draft { name, .. }| {
+                format!(
+                    "job {name:?}: the target allocator withholds its secrets; connect to it with mutual TLS"
+                )
+            });
             let problems = failure.into_iter().chain(withheld).collect();
             self.catalog.update(drafts.clone(), problems, |draft| Vec::from_iter(self.discover(&draft.name)));
             tokio::time::sleep(pause).await;
         }
     }
+}
+
+fn has_withheld_secret(setting: &Value) -> bool {
+    setting == WITHHELD || setting.as_object().is_some_and(|inner| inner.values().any(has_withheld_secret))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::JobList;
 use crate::config::{Document, Problems, Section};
@@ -22,7 +22,7 @@ const TENANT_KINDS: [&str; 4] = ["serviceMonitor", "podMonitor", "probe", "scrap
 pub struct Draft<T> {
     pub name: String,
     /// An item of `scrape_configs`, without its name and discovery. It may hold secrets.
-    pub settings: Value,
+    pub settings: Map<String, Value>,
     pub origins: Origins,
     /// Whatever else decides its targets.
     pub selection: T,
@@ -76,18 +76,17 @@ impl<T: PartialEq> Catalog<T> {
         }
         let logged = self.list().unwrap_or_default();
         let logged: HashSet<_> = logged.problems.iter().collect();
-        list.problems
-            .iter()
-            .filter(|problem| !logged.contains(problem))
-            .for_each(|new| tracing::warn!("{new}"));
+        for problem in list.problems.iter().filter(|problem| !logged.contains(problem)) {
+            tracing::warn!("{problem}");
+        }
         *self.list.lock() = Some(Arc::new(list));
     }
 
     fn read_job(&self, discoveries: Vec<Arc<dyn Discovery>>, draft: Draft<T>) -> Known<T> {
-        let (Draft { name, settings, origins, .. }, mut written) = (&draft, serde_json::Map::new());
-        written.extend(settings.as_object().cloned().unwrap_or_default());
-        written.insert("job_name".to_owned(), name.as_str().into());
-        let (document, problems) = (Document::of_json(&written.into()), Problems::default());
+        let Draft { name, settings, origins, .. } = &draft;
+        let mut settings = settings.clone();
+        settings.insert("job_name".to_owned(), name.as_str().into());
+        let (document, problems) = (Document::of_json(&settings.into()), Problems::default());
         let at = document.root(&problems).as_prometheus_reads();
 
         let own_client = ClientConfig::read(&at, Path::new(""));

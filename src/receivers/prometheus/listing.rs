@@ -22,11 +22,9 @@ pub fn of(jobs: &Jobs, claims: &Claims) -> Value {
 
 fn of_job(pool: &Pool, jobs: &Jobs, claims: &Claims) -> Value {
     let (job, claimant) = (&pool.job, jobs.claimant(&pool.job.name));
-    let unless_left = |discovered: &Labels<'_>, target: Target| match claims
-        .stronger_than(&claimant, &Spot::of(discovered, &target))
-    {
-        Some(other) => Err(format!("left to {other}, which scrapes it already")),
-        None => Ok(target),
+    let unless_left = |discovered: &Labels<'_>, target: Target| {
+        let other = claims.stronger_than(&claimant, &Spot::of(discovered, &target));
+        other.map_or(Ok(target), |other| Err(format!("left to {other}, which scrapes it already")))
     };
     let (mut active, mut dropped, mut dropped_count, mut seen) = (Vec::new(), Vec::new(), 0, HashSet::new());
     let mut series_names = BTreeSet::new();

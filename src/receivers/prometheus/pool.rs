@@ -42,8 +42,8 @@ pub struct RunningPool {
 struct Active {
     labels: Labels<'static>,
     last: Arc<Mutex<Option<Outcome>>>,
-    /// Dropping it ends the task.
-    changes: mpsc::UnboundedSender<Change>,
+    /// Dropping it ends the task. Boxed, since a channel sets aside room for 32 messages.
+    changes: mpsc::UnboundedSender<Box<Change>>,
 }
 
 enum Change {
@@ -103,7 +103,7 @@ impl RunningPool {
             if let Some(kept) = gone.remove(&target.labels) {
                 let change =
                     if has_changed { Change::Restart(target, client.clone()) } else { Change::Move(target) };
-                _ = kept.changes.send(change);
+                _ = kept.changes.send(Box::new(change));
                 self.active.insert(identity, kept);
                 continue;
             }
@@ -133,7 +133,7 @@ struct Task {
     outlet: Arc<Outlet>,
     is_over_limit: Arc<AtomicBool>,
     last: Arc<Mutex<Option<Outcome>>>,
-    changed: mpsc::UnboundedReceiver<Change>,
+    changed: mpsc::UnboundedReceiver<Box<Change>>,
 }
 
 impl Task {
@@ -157,7 +157,7 @@ impl Task {
                     // A refusal is counted and logged where it happens, and the next scrape is the retry.
                     _ = self.outlet.intake.submit(batch);
                 }
-                change = self.changed.recv() => match change {
+                change = self.changed.recv() => match change.map(|change| *change) {
                     None => return self.end(scraper),
                     Some(Change::Move(target)) => {
                         ticks = schedule(Instant::now(), &target);

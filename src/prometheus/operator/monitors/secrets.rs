@@ -140,9 +140,9 @@ impl<'a> Secrets<'a> {
         Self { vault, refresh_interval, known: HashMap::new() }
     }
 
-    pub fn value(&self, reference: &Reference, key: &str) -> Result<String, String> {
+    pub fn value(&self, reference: &Reference, key: &str) -> Result<&str, String> {
         match self.known.get(reference).map(|(_, content)| content.as_ref().map(|content| content.get(key))) {
-            Some(Ok(Some(Some(value)))) => Ok(value.clone()),
+            Some(Ok(Some(Some(value)))) => Ok(value),
             Some(Ok(Some(None))) => Err(format!("{key:?} in {reference} is not text")),
             Some(Ok(None)) => Err(format!("{reference} has no key {key:?}")),
             Some(Err(Failure::Absent)) | None => Err(format!("{reference} does not exist")),

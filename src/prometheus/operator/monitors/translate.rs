@@ -20,6 +20,8 @@ const DEFAULT_INTERVAL: &str = "30s";
 const MAX_ENDPOINTS: usize = 256;
 const MAX_RULES: usize = 10_000;
 const MAX_REFERENCES: usize = 64;
+/// Counted at each use, since each is a copy.
+const MAX_SECRET_BYTES: usize = 16 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -49,7 +51,8 @@ impl Translation {
     pub(super) fn add(&mut self, monitor: &Monitor, receiver: &Monitors, secrets: &Secrets<'_>) {
         let (document, problems) = (Document::of_json(&json!({ "spec": monitor.spec })), Problems::default());
         let spec = document.root(&problems).child("spec");
-        let mut translator = Translator { monitor, receiver, secrets, references: HashSet::new(), rules: 0 };
+        let mut translator =
+            Translator { monitor, receiver, secrets, references: HashSet::new(), rules: 0, secret_bytes: 0 };
         let drafts = translator.jobs(&spec);
         spec.report_unknown_keys();
         let subject = format!("{:?} {:?}", monitor.kind, format!("{}/{}", monitor.namespace, monitor.name));
@@ -64,8 +67,9 @@ struct Translator<'a> {
     receiver: &'a Monitors,
     secrets: &'a Secrets<'a>,
     references: HashSet<Reference>,
-    /// How many its jobs have so far.
+    /// What its jobs have so far.
     rules: usize,
+    secret_bytes: usize,
 }
 
 impl Translator<'_> {
@@ -133,7 +137,12 @@ impl Translator<'_> {
         Selection { role, attach: Attach { node, ..Attach::default() }, namespaces, labels }
     }
 
-    fn job(&mut self, spec: &Section<'_>, endpoint: &Section<'_>, role: Role) -> (Value, Origins) {
+    fn job(
+        &mut self,
+        spec: &Section<'_>,
+        endpoint: &Section<'_>,
+        role: Role,
+    ) -> (Map<String, Value>, Origins) {
         let (mut settings, mut origins) = (Map::new(), Origins::default());
         for (at, fields) in [(spec, SPEC), (endpoint, ENDPOINT), (endpoint, TRANSPORT)] {
             settings.extend(self.block(at, &[fields]));
@@ -159,7 +168,7 @@ impl Translator<'_> {
                 .for_each(|((path, _), index)| origins.add(&format!("{key}[{index}]"), path));
             settings.insert(key.to_owned(), rules.into_iter().map(|(_, rule)| rule).collect());
         }
-        (settings.into(), origins)
+        (settings, origins)
     }
 
     fn block(&mut self, at: &Section<'_>, tables: &[Fields]) -> Map<String, Value> {
@@ -203,14 +212,24 @@ impl Translator<'_> {
         // Clients that are written in Go leave an empty one where there is none.
         let KeySelector { name, key, .. } =
             at.read().filter(|selector: &KeySelector| !selector.name.is_empty())?;
-        let value = Reference::new(holder, &self.monitor.namespace, name).and_then(|reference| {
-            if self.references.len() == MAX_REFERENCES && !self.references.contains(&reference) {
-                return Err(format!("the monitor names more than {MAX_REFERENCES} Secrets and ConfigMaps"));
-            }
-            let value = self.secrets.value(&reference, &key);
-            self.references.insert(reference);
-            value
-        });
-        value.map(Value::from).map_err(|why| at.error(why, "")).ok()
+        let value = Reference::new(holder, &self.monitor.namespace, name)
+            .and_then(|reference| self.take(reference, &key));
+        value.map_err(|why| at.error(why, "")).ok()
+    }
+
+    fn take(&mut self, reference: Reference, key: &str) -> Result<Value, String> {
+        if self.references.len() == MAX_REFERENCES && !self.references.contains(&reference) {
+            return Err(format!("the monitor names more than {MAX_REFERENCES} Secrets and ConfigMaps"));
+        }
+        let value = self.secrets.value(&reference, key);
+        self.references.insert(reference);
+        self.secret_bytes += value.as_ref().map_or(0, |value| value.len());
+        if self.secret_bytes > MAX_SECRET_BYTES {
+            return Err(format!(
+                "the monitor takes more than {} MiB from Secrets and ConfigMaps",
+                MAX_SECRET_BYTES >> 20
+            ));
+        }
+        value.map(Value::from)
     }
 }
