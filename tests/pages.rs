@@ -13,11 +13,11 @@ use crate::support::assert_has;
 use crate::support::generate::Generator;
 use crate::support::telemetry::{Export, map_of, texts};
 
-fn cache() -> SeriesCache {
+pub fn cache() -> SeriesCache {
     SeriesCache::new(Target::plain("job", "host:9100").unwrap())
 }
 
-fn scrape(cache: &mut SeriesCache, format: Format, page: impl AsRef<[u8]>) -> Result<Export, String> {
+pub fn scrape(cache: &mut SeriesCache, format: Format, page: impl AsRef<[u8]>) -> Result<Export, String> {
     let scraped = cache.convert(page.as_ref(), format, SystemTime::UNIX_EPOCH + Duration::from_secs(100));
     let batch = scraped.map_err(|error| error.to_string())?.into_batch(&Origin::default());
     let export = Export::of_batch(&batch);
@@ -70,7 +70,19 @@ fn points_of(metric: &Metric) -> Vec<String> {
                 format!("{} {} {quantiles:?}", point.count, point.sum),
             )
         })),
-        Data::ExponentialHistogram(_) => panic!("a text page has no native histogram"),
+        Data::ExponentialHistogram(histogram) => Vec::from_iter(histogram.data_points.iter().map(|point| {
+            let [positive, negative] =
+                [('+', &point.positive), ('-', &point.negative)].map(|(sign, side)| {
+                    String::from_iter(
+                        side.iter().map(|side| format!("{sign}{}:{:?}", side.offset, side.bucket_counts)),
+                    )
+                });
+            let value = format!(
+                "{} {:?} scale {}, zero {} within {}, {positive} {negative}",
+                point.count, point.sum, point.scale, point.zero_count, point.zero_threshold
+            );
+            line("exponential", &point.attributes, point.flags, value)
+        })),
     }
 }
 
@@ -225,17 +237,48 @@ fn a_warm_cache_reads_any_page_as_a_cold_one_does() {
     let mut accepted = 0;
     for (seed, (format, clean)) in (0..3000).zip([(OpenMetrics, FAMILIES), (Text, &text)].into_iter().cycle())
     {
-        let (mut warm, mut page) = (cache(), clean.as_bytes().to_vec());
-        scrape(&mut warm, format, clean).unwrap();
+        let mut page = clean.as_bytes().to_vec();
         Generator::wild(seed).corrupt(&mut page);
-        let fresh = |result: Result<Export, String>| {
-            result.map(|export| {
-                Vec::from_iter(points(&export).into_iter().filter(|point| !point.ends_with("stale")))
-            })
-        };
-        let cold = fresh(scrape(&mut cache(), format, &page));
-        assert_eq!(fresh(scrape(&mut warm, format, &page)), cold, "seed {seed}");
-        accepted += usize::from(cold.is_ok());
+        accepted += usize::from(expect_warm_as_cold(format, clean.as_bytes(), &page));
     }
     assert!(accepted > 300, "{accepted}");
+}
+
+#[test]
+fn lines_may_come_go_and_move_between_scrapes() {
+    let mut random = Generator::wild(1).random;
+    let mut some_lines = || {
+        let mut lines =
+            Vec::from_iter(FAMILIES.lines().filter(|&line| line != "# EOF" && random.u8(..5) > 0));
+        let moved = lines.remove(random.usize(..lines.len()));
+        lines.insert(random.usize(..=lines.len()), moved);
+        lines.join("\n") + "\n# EOF\n"
+    };
+    for _ in 0..1000 {
+        assert!(expect_warm_as_cold(OpenMetrics, some_lines().as_bytes(), some_lines().as_bytes()));
+    }
+}
+
+/// But for stale markers, what was scraped `before` must not show. Says if `page` is accepted.
+pub fn expect_warm_as_cold(format: Format, before: &[u8], page: &[u8]) -> bool {
+    let mut warm = cache();
+    scrape(&mut warm, format, before).unwrap();
+    let [warm, cold] = [warm, cache()].map(|mut cache| {
+        let export = scrape(&mut cache, format, page)?;
+        let is_fresh = |metric: &&Metric| !points_of(metric).iter().all(|point| point.ends_with("stale"));
+        Ok::<_, String>(format!("{:?}", Vec::from_iter(export.metrics().filter(is_fresh))))
+    });
+    assert_eq!(warm, cold, "{} after {}", page.escape_ascii(), before.escape_ascii());
+    cold.is_ok()
+}
+
+#[test]
+fn one_new_series_does_not_allocate_for_each_of_the_others() {
+    let (mut cache, page) = (cache(), crate::support::telemetry::page(5000));
+    let next = format!("new 1\n{page}");
+    cache.convert(page.as_bytes(), Text, SystemTime::now()).unwrap();
+    let scrape =
+        || assert_eq!(cache.convert(next.as_bytes(), Text, SystemTime::now()).unwrap().counts.added, 1);
+    let allocations = allocation_counter::measure(scrape).count_total;
+    assert!(allocations < 2000, "{allocations}");
 }

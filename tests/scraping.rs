@@ -18,7 +18,7 @@ pub async fn target(answer: impl Fn(Request) -> Response + Send + Sync + 'static
 }
 
 /// `jobs` are the items of `scrape_configs`.
-async fn start(jobs: &str) -> (Otolith, Backend) {
+pub async fn start(jobs: &str) -> (Otolith, Backend) {
     let backend = Backend::start().await;
     let config = format!(
         "receivers: {{prometheus: {{config: {{global: {{scrape_interval: 1h}}, scrape_configs: [{jobs}]}}}}}}\n\
@@ -29,7 +29,7 @@ async fn start(jobs: &str) -> (Otolith, Backend) {
     (Otolith::start(&config, &[]).await, backend)
 }
 
-fn job(name: &str, address: std::net::SocketAddr, settings: &str) -> String {
+pub fn job(name: &str, address: std::net::SocketAddr, settings: &str) -> String {
     format!("{{job_name: {name}, static_configs: [{{targets: ['{address}']}}], {settings}}}")
 }
 
@@ -142,7 +142,7 @@ async fn series_go_stale_when_their_target_fails_and_return_with_it() {
 }
 
 /// The points of a job's first scrape, without `scrape_duration_seconds`.
-async fn first_scrape(address: std::net::SocketAddr, settings: &str) -> Vec<String> {
+pub async fn first_scrape(address: std::net::SocketAddr, settings: &str) -> Vec<String> {
     let (_otolith, backend) = start(&job("a", address, settings)).await;
     Vec::from_iter(
         points(&backend.records(5).await[0]).into_iter().filter(|point| !point.contains("duration")),
@@ -353,5 +353,40 @@ async fn a_renewed_certificate_is_picked_up() {
     .await;
     otolith.line_with("invalid peer certificate").await;
     std::fs::copy(folder.path("ca.pem"), ca).unwrap();
+    otolith.line_with("is up").await;
+}
+
+#[tokio::test]
+async fn a_silent_http2_connection_is_given_up() {
+    let folder = Folder::new();
+    let mut options = crate::exporters::mutual_tls(&folder);
+    let mut config = tokio_rustls::rustls::ServerConfig::clone(options.tls.unwrap().config());
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    options.tls = Some(Arc::new(config).into());
+    let silence = tokio_util::sync::CancellationToken::new();
+    let trigger = silence.clone();
+    let target = Server::start(options, move |request| {
+        assert_eq!(request.version(), http::Version::HTTP_2);
+        trigger.cancel();
+        std::future::ready(response(200, &[TEXT], "a 1\n"))
+    })
+    .await;
+    // A relay whose first connection stays open, but carries nothing after the first request.
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (front, behind) = (listener.local_addr().unwrap(), target.address);
+    let _relay = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
+        let mut silent = Vec::new();
+        for stop in [silence, Default::default()].into_iter().cycle() {
+            let mut pair =
+                (listener.accept().await.unwrap().0, tokio::net::TcpStream::connect(behind).await.unwrap());
+            stop.run_until_cancelled(tokio::io::copy_bidirectional(&mut pair.0, &mut pair.1)).await;
+            silent.push(pair);
+        }
+    }));
+    let [cert, key] = ["client.pem", "client.key"].map(|name| folder.path(name));
+    let tls = format!("{{cert_file: {cert}, key_file: {key}, insecure_skip_verify: true}}");
+    let (otolith, _backend) =
+        start(&job("a", front, &format!("scheme: https, scrape_interval: 1s, tls_config: {tls}"))).await;
+    otolith.line_with("raise `scrape_timeout`").await;
     otolith.line_with("is up").await;
 }

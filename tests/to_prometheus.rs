@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::scraping::{TEXT, target};
 use crate::support::client::{self, Client};
 use crate::support::otolith::{Otolith, relay};
-use crate::support::server::response;
+use crate::support::server::{Server, response};
 use crate::support::{assert_has, eventually};
 
 pub async fn start(exporter: &str, settings: &[&str]) -> Otolith {
@@ -25,9 +25,15 @@ pub fn strings(pairs: &[(&str, &str)]) -> Value {
 pub async fn send_metrics(otolith: &Otolith, metrics: Value) {
     let resource =
         strings(&[("service.name", "cart"), ("service.namespace", "shop"), ("k8s.pod.name", "cart-0")]);
-    let scope = json!({ "scope": { "name": "sdk" }, "metrics": metrics });
-    let request =
-        json!({ "resourceMetrics": [{ "resource": { "attributes": resource }, "scopeMetrics": [scope] }] });
+    send_groups(otolith, json!([group(resource, "sdk", metrics)])).await;
+}
+
+fn group(resource: Value, scope: &str, metrics: Value) -> Value {
+    json!({ "resource": { "attributes": resource }, "scopeMetrics": [{ "scope": { "name": scope }, "metrics": metrics }] })
+}
+
+async fn send_groups(otolith: &Otolith, groups: Value) {
+    let request = json!({ "resourceMetrics": groups });
     let answer = client::post(
         otolith.http().await,
         "/v1/metrics",
@@ -108,7 +114,7 @@ async fn the_page_has_the_latest_values_until_they_go_stale() {
         r#"app_queue{a_b="1\"\n;2",job="shop/cart",k8s_pod_name="cart-0",otel_scope_name="sdk",zone="north"} 5.0"#,
         r#"app_target_info{job="shop/cart",k8s_pod_name="cart-0",zone="north"} 1.0"#,
     ];
-    assert_eq!(Vec::from_iter(page(&otolith).await.lines().filter(|line| !line.starts_with('#'))), expected);
+    assert_eq!(samples(&otolith).await, expected);
     assert_eq!(otolith.metric("otolith_exporter_left_out_points", &[]).await, 1);
     send_metrics(&otolith, json!([at(6, 1)])).await;
     assert!(!page(&otolith).await.contains("app_queue"));
@@ -139,6 +145,133 @@ async fn scraped_series_leave_as_they_came() {
     ];
     assert_has(&page, &expected);
     assert!(!page.contains("target_info") && !page.contains("h_sum"), "{page}");
+}
+
+async fn samples(otolith: &Otolith) -> Vec<String> {
+    page(otolith).await.lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect()
+}
+
+#[tokio::test]
+async fn a_target_filed_under_several_resources_has_one_target_info() {
+    let of_pod = |pod: &str| {
+        let resource = strings(&[
+            ("service.name", "j"),
+            ("service.instance.id", "i"),
+            ("server.port", "1"),
+            ("k8s.pod.name", pod),
+        ]);
+        let point = json!({ "attributes": strings(&[("gpu.id", pod)]), "asInt": 1 });
+        let mut scraped = gauge("DCGM_TEMP", "Cel", point.clone());
+        scraped["metadata"] = strings(&[("prometheus.type", "gauge")]);
+        let mut both = group(resource, "otolith/prometheus", json!([scraped]));
+        let added = json!({ "scope": { "name": "gpu" }, "metrics": [gauge("hw.temperature", "Cel", point)] });
+        both["scopeMetrics"].as_array_mut().unwrap().push(added);
+        both
+    };
+    let otolith = start("prometheus: {endpoint: '127.0.0.1:0'}", &[]).await;
+    send_groups(&otolith, json!([of_pod("exporter"), of_pod("a")])).await;
+    // The rest of the same scrape, as a limit on batches would leave it.
+    send_groups(&otolith, json!([of_pod("b")])).await;
+    let samples = samples(&otolith).await;
+    assert_eq!(samples.len(), 7, "{samples:#?}");
+    assert_eq!(samples[1], r#"DCGM_TEMP{"gpu.id"="a",instance="i",job="j"} 1.0"#);
+    assert_eq!(
+        samples[4],
+        r#"hw_temperature_celsius{gpu_id="a",instance="i",job="j",otel_scope_name="gpu"} 1.0"#
+    );
+    assert_eq!(samples[6], r#"target_info{instance="i",job="j",k8s_pod_name="exporter"} 1.0"#);
+}
+
+#[tokio::test]
+async fn points_of_one_metric_may_differ_in_keys_types_and_bounds() {
+    let number = |attributes| json!({ "attributes": attributes, "asInt": 1 });
+    let numbers = [
+        number(strings(&[("z", "1"), ("a_b", "late"), ("a.b", "early")])),
+        number(strings(&[("z", "2"), ("a_b", "only"), ("a.b", "")])),
+        number(strings(&[("zone", ""), ("job", "own"), ("long", &"x".repeat(200))])),
+        number(json!([{ "key": "zone", "value": { "intValue": 5 } }])),
+    ];
+    let histograms = [
+        json!({ "attributes": strings(&[("n", "1")]), "count": 2 }),
+        json!({ "attributes": strings(&[("n", "2")]), "count": 3, "explicitBounds": [1, "Infinity"], "bucketCounts": [1, 2, 0] }),
+        json!({ "attributes": strings(&[("n", "3")]), "count": 3, "explicitBounds": [2], "bucketCounts": [1, 2] }),
+    ];
+    let metrics = json!([
+        { "name": "g", "gauge": { "dataPoints": numbers } },
+        { "name": "h", "histogram": { "aggregationTemporality": 2, "dataPoints": histograms } },
+        gauge("...", "", json!({ "asInt": 1 })),
+    ]);
+    let otolith = start("prometheus: {endpoint: '127.0.0.1:0', const_labels: {zone: n}}", &[]).await;
+    send_groups(&otolith, json!([group(strings(&[("service.name", "j")]), "", metrics)])).await;
+    let expected = [
+        r#"g{a_b="early;late",z="1"} 1.0"#,
+        r#"g{a_b="only",z="2"} 1.0"#,
+        &format!(r#"g{{long="{}"}} 1.0"#, "x".repeat(200)),
+        r#"g{zone="5"} 1.0"#,
+        r#"h_count{n="1"} 2.0"#,
+        r#"h_bucket{le="+Inf",n="1"} 2.0"#,
+        r#"h_count{n="2"} 3.0"#,
+        r#"h_bucket{le="1.0",n="2"} 1.0"#,
+        r#"h_bucket{le="+Inf",n="2"} 3.0"#,
+        r#"h_count{n="3"} 3.0"#,
+        r#"h_bucket{le="2.0",n="3"} 1.0"#,
+        r#"h_bucket{le="+Inf",n="3"} 3.0"#,
+    ];
+    let without_shared = |sample: &String| {
+        assert_has(sample, &["job=\"j\",", ",zone="]);
+        sample.replace("job=\"j\",", "").replace(",zone=\"n\"", "")
+    };
+    assert_eq!(Vec::from_iter(samples(&otolith).await.iter().map(without_shared)), expected);
+    assert_eq!(otolith.metric("otolith_exporter_left_out_points", &[]).await, 1);
+}
+
+/// A receiver of remote write, and the messages that it has taken.
+async fn receiver() -> (Server, Arc<Mutex<Vec<Vec<u8>>>>) {
+    let messages = Arc::new(Mutex::new(Vec::new()));
+    let taken = messages.clone();
+    let server = target(move |request| {
+        taken.lock().push(snap::raw::Decoder::new().decompress_vec(request.body()).unwrap());
+        response(204, &[], "")
+    });
+    (server.await, messages)
+}
+
+#[tokio::test]
+async fn a_request_that_grows_too_much_is_sent_in_parts() {
+    let (backend, messages) = receiver().await;
+    let otolith =
+        start(&format!("prometheus_remote_write: {{endpoint: 'http://{}'}}", backend.address), &[]).await;
+    let of_buckets = |count: usize| {
+        let point = json!({ "attributes": strings(&[("a", &"x".repeat(100_000))]), "explicitBounds": Vec::from_iter(0..count), "bucketCounts": vec![0; count + 1] });
+        json!({ "name": "h", "histogram": { "aggregationTemporality": 2, "dataPoints": [point] } })
+    };
+    send_metrics(&otolith, json!([of_buckets(100), of_buckets(100), of_buckets(10_000)])).await;
+    assert_has(&otolith.line_with("dropped 1 records").await, &["more than 16 MiB"]);
+    assert_eq!(Vec::from_iter(messages.lock().iter().map(|message| message.len() / 1_000_000)), [10, 10]);
+}
+
+#[tokio::test]
+async fn exemplars_go_with_their_bucket() {
+    use crate::protobuf_pages::proto;
+    let (backend, messages) = receiver().await;
+    let otolith =
+        start(&format!("prometheus_remote_write: {{endpoint: 'http://{}'}}", backend.address), &[]).await;
+    let exemplar = json!({ "asDouble": 1.5, "timeUnixNano": 2_000_000, "spanId": "0102030405060708" });
+    let point = json!({ "count": 1, "timeUnixNano": 3_000_000, "explicitBounds": [1, 2], "bucketCounts": [0, 1, 0], "exemplars": [exemplar] });
+    let metrics =
+        json!([{ "name": "h", "histogram": { "aggregationTemporality": 2, "dataPoints": [point] } }]);
+    send_groups(&otolith, json!([group(json!([]), "", metrics)])).await;
+    let sample = |value| proto().double(1, value).uint(2, 3);
+    let bucket =
+        |bound, value| proto().label("__name__", "h_bucket").label("le", bound).child(2, sample(value));
+    let exemplar = proto().label("span_id", "0102030405060708").double(2, 1.5).uint(3, 2);
+    let series = [
+        proto().label("__name__", "h_count").child(2, sample(1.0)),
+        bucket("1.0", 0.0),
+        bucket("2.0", 1.0).child(3, exemplar),
+        bucket("+Inf", 1.0),
+    ];
+    assert_eq!(*messages.lock(), [series.into_iter().fold(proto(), |all, series| all.child(1, series)).0]);
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message as _;
 
 use super::schema::{GROUP_RESOURCE, Message, REQUEST_GROUPS};
-use super::wire::{self, Put};
+use super::wire::{self, Put, contents, merged};
 use super::{Group, Request, split};
 
 const GROUP_SCOPES: u32 = Message::ResourceMetrics.number("scopeMetrics");
@@ -27,29 +27,28 @@ impl Request {
 impl Group {
     /// Shows `edit` each metric of this group of metrics. One for which it returns `true` is encoded
     /// again, and so loses its unknown fields; if it has no point left, it is removed.
-    pub fn edit_metrics(&mut self, mut edit: impl FnMut(&InstrumentationScope, &mut Metric) -> bool) {
-        let mut body = Vec::with_capacity(self.body.len() + self.body.len() / 8);
-        for field in wire::fields(&self.body) {
-            if field.number != GROUP_SCOPES {
-                body.extend_from_slice(field.raw);
-                continue;
-            }
-            let scope = merged(contents(field.content(), SCOPE));
-            body.put_nested(GROUP_SCOPES, |body| {
-                for field in wire::fields(field.content()) {
-                    let metric = (field.number == SCOPE_METRICS).then(|| merged([field.content()]));
-                    match metric
-                        .and_then(|mut metric| edit(&scope, &mut metric).then(|| metric.encode_to_vec()))
-                    {
-                        None => body.extend_from_slice(field.raw),
-                        Some(edited) if split::count(Message::Metric, &edited) == 0 => {}
-                        Some(edited) => body.put_delimited(SCOPE_METRICS, &edited),
-                    }
-                }
-            });
+    pub fn edit_metrics(&mut self, edit: impl FnMut(&InstrumentationScope, &mut Metric) -> bool) {
+        self.edit_metrics_if(|_| true, edit);
+    }
+
+    /// As [`Self::edit_metrics`], but decodes only the metrics whose kind of data `is_wanted`.
+    pub fn edit_metrics_if(
+        &mut self,
+        is_wanted: impl Fn(Message) -> bool,
+        mut edit: impl FnMut(&InstrumentationScope, &mut Metric) -> bool,
+    ) {
+        let body = replace_fields(&self.body, GROUP_SCOPES, |encoded| {
+            let scope = merged(contents(encoded, SCOPE));
+            replace_fields(encoded, SCOPE_METRICS, |encoded| {
+                let mut metric = data_of(encoded).is_some_and(&is_wanted).then(|| merged([encoded]))?;
+                let edited = edit(&scope, &mut metric).then(|| metric.encode_to_vec())?;
+                Some(if split::count(Message::Metric, &edited) == 0 { Vec::new() } else { edited })
+            })
+        });
+        if let Some(body) = body {
+            let records = split::count(Message::ResourceMetrics, &body);
+            *self = Self::new(std::mem::take(&mut self.resource), self.origin.clone(), body, records);
         }
-        let records = split::count(Message::ResourceMetrics, &body);
-        *self = Self::new(std::mem::take(&mut self.resource), self.origin.clone(), body, records);
     }
 
     pub fn decoded_resource(&self) -> Resource {
@@ -76,15 +75,38 @@ impl MetricGroup<'_> {
             (merged(contents(scope, SCOPE)), contents(scope, SCOPE_METRICS).map(|metric| merged([metric])))
         })
     }
+
+    /// Each is a valid `ScopeMetrics`.
+    pub fn encoded_scopes(&self) -> impl Iterator<Item = &[u8]> {
+        contents(self.0, GROUP_SCOPES)
+    }
 }
 
-fn contents(message: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
-    wire::fields(message).filter(move |field| field.number == number).map(|field| field.content())
+fn data_of(metric: &[u8]) -> Option<Message> {
+    let children = wire::fields(metric).filter_map(|field| Message::Metric.child(field.number));
+    children.filter(|child| *child != Message::KeyValue).last()
 }
 
-fn merged<'a, M: prost::Message + Default>(parts: impl IntoIterator<Item = &'a [u8]>) -> M {
-    let mut message = M::default();
-    // Whatever prost would refuse was refused on entry.
-    parts.into_iter().for_each(|part| _ = message.merge(part));
-    message
+/// A copy of `message` in which each field `number` has the content that `replace` gives, if it
+/// gives any, and is gone if that is empty. `None` if nothing is replaced.
+fn replace_fields(
+    message: &[u8],
+    number: u32,
+    mut replace: impl FnMut(&[u8]) -> Option<Vec<u8>>,
+) -> Option<Vec<u8>> {
+    let (mut copy, mut copied, mut end) = (None::<Vec<u8>>, 0, 0);
+    for field in wire::fields(message) {
+        end += field.raw.len();
+        let Some(content) = (field.number == number).then(|| replace(field.content())).flatten() else {
+            continue;
+        };
+        let copy = copy.get_or_insert_with(|| Vec::with_capacity(message.len() + message.len() / 8));
+        copy.extend_from_slice(&message[copied..end - field.raw.len()]);
+        if !content.is_empty() {
+            copy.put_delimited(number, &content);
+        }
+        copied = end;
+    }
+    copy.as_mut()?.extend_from_slice(&message[copied..]);
+    copy
 }

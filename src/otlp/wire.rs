@@ -64,6 +64,12 @@ impl<'a> Field<'a> {
             _ => &[],
         }
     }
+
+    /// The bits of a number; 0 for any other field.
+    #[inline]
+    pub fn bits(&self) -> u64 {
+        self.value.scalar().map_or(0, |(_, bits)| bits)
+    }
 }
 
 /// The wire type of a scalar, which also says how it is packed.
@@ -88,6 +94,37 @@ impl Width {
 /// The fields of a message that has already been validated.
 pub fn fields(message: &[u8]) -> Fields<'_> {
     Fields(message)
+}
+
+/// The content of each field `number` of a valid message.
+#[inline]
+pub fn contents(message: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
+    fields(message).filter(move |field| field.number == number).map(|field| field.content())
+}
+
+/// The bits of each element of the repeated field `number` of a valid message, packed or not.
+pub fn numbers(message: &[u8], number: u32, width: Width) -> impl Iterator<Item = u64> {
+    fields(message).filter(move |field| field.number == number).flat_map(move |field| {
+        let (single, mut packed) = (field.value.scalar().map(|(_, bits)| bits), field.content());
+        single.into_iter().chain(std::iter::from_fn(move || width.read(&mut packed).ok()))
+    })
+}
+
+/// Decodes the valid parts of one message.
+pub fn merged<'a, M: prost::Message + Default>(parts: impl IntoIterator<Item = &'a [u8]>) -> M {
+    let mut message = M::default();
+    // Whatever prost would refuse was refused on entry.
+    parts.into_iter().for_each(|part| _ = message.merge(part));
+    message
+}
+
+/// Takes the length-delimited field `number`, which is below 16, if it is at the front of `input`.
+#[inline(always)]
+pub fn take_content<'a>(input: &mut &'a [u8], number: u32) -> Option<&'a [u8]> {
+    let mut rest = input.strip_prefix(&[tag(number, DELIMITED) as u8])?;
+    let content = read_delimited(&mut rest).ok()?;
+    *input = rest;
+    Some(content)
 }
 
 pub struct Fields<'a>(&'a [u8]);
@@ -180,12 +217,18 @@ fn read_array<const N: usize>(input: &mut &[u8]) -> Result<[u8; N], WireError> {
 }
 
 #[inline(always)]
-fn read_delimited<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], WireError> {
+pub fn read_delimited<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], WireError> {
     let length = usize::try_from(read_varint(input)?).map_err(|_| WireError::Truncated)?;
     input.split_off(..length).ok_or(WireError::Truncated)
 }
 
+/// A signed number as the `sint` types write it.
+pub fn zigzag(value: i64) -> u64 {
+    ((value << 1) ^ (value >> 63)).cast_unsigned()
+}
+
 /// The encoded size of a length-delimited field whose number is below 16.
+#[inline]
 pub fn delimited_len(content_len: usize) -> usize {
     1 + prost::length_delimiter_len(content_len) + content_len
 }
@@ -199,11 +242,23 @@ pub trait Put {
     /// The tag and length of a field whose content the caller appends next.
     fn put_header(&mut self, number: u32, content_len: usize);
     fn put_delimited(&mut self, number: u32, content: &[u8]);
-    /// A length-delimited field whose length is known only once `content` has written it.
-    fn put_nested<R>(&mut self, number: u32, content: impl FnOnce(&mut Self) -> R) -> R;
+    /// As [`Put::put_nested`]. A good guess saves moving the content to make room for its length.
+    fn put_nested_of_about<R>(
+        &mut self,
+        number: u32,
+        guessed_len: usize,
+        content: impl FnOnce(&mut Self) -> R,
+    ) -> R;
     /// Overwrites the length at `prefix`, moving what follows if its width changes.
     fn patch_length(&mut self, prefix: Range<usize>, length: usize);
 
+    /// A length-delimited field whose length is known only once `content` has written it.
+    #[inline]
+    fn put_nested<R>(&mut self, number: u32, content: impl FnOnce(&mut Self) -> R) -> R {
+        self.put_nested_of_about(number, 0, content)
+    }
+
+    #[inline]
     fn put_double_field(&mut self, number: u32, value: f64) {
         self.put_fixed64_field(number, value.to_bits());
     }
@@ -258,11 +313,18 @@ impl Put for Vec<u8> {
     }
 
     #[inline]
-    fn put_nested<R>(&mut self, number: u32, content: impl FnOnce(&mut Self) -> R) -> R {
-        self.put_header(number, 0);
+    fn put_nested_of_about<R>(
+        &mut self,
+        number: u32,
+        guessed_len: usize,
+        content: impl FnOnce(&mut Self) -> R,
+    ) -> R {
+        self.put_varint(tag(number, DELIMITED));
+        let prefix = self.len();
+        self.put_varint(guessed_len as u64);
         let start = self.len();
         let result = content(self);
-        self.patch_length(start - 1..start, self.len() - start);
+        self.patch_length(prefix..start, self.len() - start);
         result
     }
 

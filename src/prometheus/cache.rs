@@ -2,18 +2,18 @@
 //!
 //! It holds the last page's series and nothing older, so churn cannot make it grow.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
 use foldhash::fast::RandomState;
 
-use super::encode::{Identity, Values, Writer, identity};
+use super::encode::{Identity, Shape, Values, Writer, identity};
 use super::families::Families;
 use super::layout::{Layout, Oddities, SeriesNames};
 use super::page::{Page, PageError, Sample};
 use super::series::Series;
-use super::{Format, Target};
+use super::{Format, Target, custom_buckets, draft, histograms, protobuf};
 use crate::otlp::{Batch, Group, Origin, Resource, Signal};
 
 /// The series that describe a scrape, in the order of the values in [`SeriesCache::report`].
@@ -34,7 +34,7 @@ const SPARE_BYTES: usize = 2048;
 pub struct SeriesCache {
     target: Target,
     series: Series,
-    /// Of the format and the metadata lines; `None` if the next page needs a new layout in any case.
+    /// Of what shapes the layout besides the series; `None` if the next page needs a new layout in any case.
     metadata_hash: Option<u64>,
     hasher: RandomState,
     layout: Layout,
@@ -112,25 +112,20 @@ impl SeriesCache {
     /// Turns a page into OTLP, with stale markers for the series that it no longer has.
     /// After an error the cache is as it was.
     pub fn convert(&mut self, body: &[u8], format: Format, time: SystemTime) -> Result<Scraped, Refused> {
-        let page = Page::parse(body, format, self.series.texts())?;
-        let metadata_hash = Some(self.hasher.hash_one((format, &page.metadata)));
+        let mut page = self.read(body, format)?;
+        let metadata_hash = Some(self.hash_of_metadata(&page));
         let mut counts = Counts {
             samples: page.samples.len(),
             kept: self.series.kept,
             added: 0,
             body_size: body.len().cast_signed(),
         };
+        let has_changed = !page.is_as_expected || metadata_hash != self.metadata_hash;
+        let next = has_changed.then(|| self.compile(&page, &mut counts)).transpose()?;
+        let series = next.as_ref().map_or(&self.series, |(series, _)| series);
+        histograms::apply_limits(&mut page, &self.target.job, |index| series.is_kept(index))?;
         let mut stale = Vec::new();
-        if !page.is_as_expected || metadata_hash != self.metadata_hash {
-            let families = Families::of(&page);
-            let series = self.series.next(&page, &self.target, &families)?;
-            counts = Counts { kept: series.kept, added: series.added, ..counts };
-            if self.target.job.limits.samples.is_some_and(|limit| series.kept > limit) {
-                return Err(Refused::TooManySamples(counts));
-            }
-            let layout = Layout::compile(&page, &families, &self.target, |index, labels| {
-                series.labels(index, &page, &self.target, labels)
-            })?;
+        if let Some((series, layout)) = next {
             stale = stale_groups(&self.layout, &layout, time);
             (self.series, self.metadata_hash, self.layout) = (series, metadata_hash, layout);
         }
@@ -147,6 +142,50 @@ impl SeriesCache {
         self.last_len = groups.first().map_or(0, |own| own.body.len());
         groups.extend(stale);
         Ok(Scraped { groups, oddities, counts })
+    }
+
+    fn read<'a>(&self, body: &'a [u8], format: Format) -> Result<Page<'a>, PageError> {
+        let (histograms, expected) = (self.target.histograms, self.series.texts());
+        let page = match format {
+            Format::Protobuf => protobuf::read(body, histograms)?,
+            _ if !histograms.to_custom_buckets => return Page::parse(body, format, expected),
+            _ => {
+                let mut page = Page::parse(body, format, std::iter::empty())?;
+                custom_buckets::convert(&mut page, histograms.keep_classic);
+                page
+            }
+        };
+        Ok(Page { is_as_expected: page.samples.iter().map(|sample| &*sample.series).eq(expected), ..page })
+    }
+
+    fn hash_of_metadata(&self, page: &Page<'_>) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        (page.format, &page.metadata).hash(&mut hasher);
+        let traits =
+            page.samples.iter().map(|sample| (sample.unix_millis.is_some(), Shape::of_native(sample)));
+        traits
+            .enumerate()
+            .filter(|(_, traits)| *traits != (false, None))
+            .for_each(|odd| odd.hash(&mut hasher));
+        hasher.finish()
+    }
+
+    fn compile(&self, page: &Page<'_>, counts: &mut Counts) -> Result<(Series, Layout), Refused> {
+        let families = Families::of(&page.metadata);
+        let (series, earlier) = self.series.next(page, &self.target, &families)?;
+        (counts.kept, counts.added) = (series.kept, series.added);
+        if self.target.job.limits.samples.is_some_and(|limit| series.kept > limit) {
+            return Err(Refused::TooManySamples(*counts));
+        }
+        let placements = self.layout.placements(self.series.texts().len());
+        let layout = draft::compile(
+            page,
+            &families,
+            &self.target,
+            |index| placements[earlier[index]? as usize],
+            |index, labels| series.labels(index, page, &self.target, labels),
+        )?;
+        Ok((series, layout))
     }
 
     /// A scrape that failed counts as an empty page, so all series go stale.
@@ -191,32 +230,35 @@ fn report_layout(target: &Target) -> Layout {
     let text = String::from_iter(lines) + "# UNIT scrape_duration_seconds seconds\n# EOF\n";
     let layout = Page::parse(text.as_bytes(), Format::OpenMetrics, std::iter::empty()).and_then(|page| {
         // Neither relabeling nor limits apply to these.
-        Layout::compile(&page, &Families::of(&page), target, |index, labels| {
-            labels.read(page.samples[index].series, page.format)?;
-            target.labels.iter().for_each(|(name, value)| labels.set(name, value));
-            target
-                .job
-                .external_labels
-                .iter()
-                .filter(|(name, _)| !["job", "instance"].contains(name))
-                .for_each(|(name, value)| labels.fill(name, value));
-            Ok(true)
-        })
+        draft::compile(
+            &page,
+            &Families::of(&page.metadata),
+            target,
+            |_| None,
+            |index, labels| {
+                labels.read(&page.samples[index].series, page.format)?;
+                target.labels.iter().for_each(|(name, value)| labels.set(name, value));
+                target
+                    .job
+                    .external_labels
+                    .iter()
+                    .filter(|(name, _)| !["job", "instance"].contains(name))
+                    .for_each(|(name, value)| labels.fill(name, value));
+                Ok(true)
+            },
+        )
     });
     layout.expect("the report page is valid")
 }
 
 /// Stale markers for the points of `last` that `next` does not have.
 fn stale_groups(last: &Layout, next: &Layout, time: SystemTime) -> Vec<OpenGroup> {
-    let mut remaining = HashSet::default();
-    for resource in next.resources.iter().filter(|_| !last.parts.is_empty()) {
-        for scope in &resource.scopes {
-            for metric in &scope.metrics {
-                remaining.extend(
-                    metric.points.iter().map(|point| identity(next, (resource, scope, metric), point)),
-                );
-            }
-        }
+    if last.parts.is_empty() {
+        return Vec::new();
+    }
+    let mut remaining = HashSet::with_capacity_and_hasher(next.parts.len(), Default::default());
+    for place in next.metrics() {
+        remaining.extend(place.2.points.iter().map(|point| identity(next, place, point)));
     }
     let values = Values::Stale { is_gone: &|point: Identity<'_>| !remaining.contains(&point) };
     groups(last, values, time, 0, &mut Oddities::default())

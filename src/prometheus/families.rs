@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 
 use super::Format;
-use super::page::{Fact, Page};
+use super::page::{Fact, Metadata};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum MetricType {
@@ -52,7 +52,7 @@ impl MetricType {
 #[derive(Debug, Default)]
 pub struct Family<'a> {
     pub kind: MetricType,
-    pub help: Cow<'a, str>,
+    pub help: &'a str,
     pub unit: &'a str,
 }
 
@@ -68,6 +68,8 @@ pub enum Role {
 }
 
 impl Role {
+    pub const COUNT: usize = Self::Quantile as usize + 1;
+
     /// The label that tells series of this role apart within one point.
     pub fn bound_label(self) -> Option<&'static str> {
         match self {
@@ -87,28 +89,32 @@ pub struct Member<'f, 'n> {
 
 #[derive(Default)]
 pub struct Families<'a> {
-    by_name: HashMap<Cow<'a, str>, Family<'a>>,
+    by_name: HashMap<&'a str, Family<'a>>,
     undeclared: Family<'a>,
 }
 
 impl<'a> Families<'a> {
-    pub fn of(page: &Page<'a>) -> Self {
+    pub fn of(metadata: &'a [Metadata<'_>]) -> Self {
         let mut by_name = HashMap::<_, Family<'a>>::default();
-        for line in &page.metadata {
-            let family = by_name.entry(line.family.text()).or_default();
-            match line.fact {
-                Fact::Type(kind) => family.kind = kind,
-                Fact::Help(help) => family.help = help.unescape(page.format == Format::OpenMetrics),
+        for line in metadata {
+            let family = by_name.entry(&*line.family).or_default();
+            match &line.fact {
+                Fact::Type(kind) => family.kind = *kind,
+                Fact::Help(help) => family.help = help,
                 Fact::Unit(unit) => family.unit = unit,
             }
         }
         Self { by_name, undeclared: Family::default() }
     }
 
+    pub fn named(&self, name: &str) -> &Family<'_> {
+        self.by_name.get(name).unwrap_or(&self.undeclared)
+    }
+
     /// Finds the family of the series called `name`.
     pub fn member<'n>(&self, name: &'n str) -> Member<'_, 'n> {
         use MetricType::*;
-        let own = self.by_name.get(name).unwrap_or(&self.undeclared);
+        let own = self.named(name);
         let role = match own.kind {
             Summary => Role::Quantile,
             Histogram => Role::Bucket,
@@ -120,9 +126,9 @@ impl<'a> Families<'a> {
         };
         let Some(family) = self.by_name.get(stem) else { return by_own_name };
         let (metric, role) = match (family.kind, suffix) {
-            (Counter, "total") | (Info, "info") | (GaugeHistogram, "bucket" | "gsum" | "gcount") => {
-                (name.into(), Role::Value)
-            }
+            (Counter, "total")
+            | (Info, "info")
+            | (GaugeHistogram, "bucket" | "gsum" | "gcount" | "sum" | "count") => (name.into(), Role::Value),
             (Counter, "created") => (format!("{stem}_total").into(), Role::Created),
             (Histogram, "bucket") => (stem.into(), Role::Bucket),
             (Histogram | Summary, "count") => (stem.into(), Role::Value),
@@ -132,6 +138,11 @@ impl<'a> Families<'a> {
         };
         Member { family, metric, role }
     }
+}
+
+/// The name of the series that holds a metric's start times.
+pub fn created_name(metric: &str, is_counter: bool) -> String {
+    format!("{}_created", metric.strip_suffix("_total").filter(|_| is_counter).unwrap_or(metric))
 }
 
 /// Prometheus's unit words and their UCUM codes. Other units are kept as they are.

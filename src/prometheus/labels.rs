@@ -135,6 +135,9 @@ impl<N: Into<String>, V: Into<String>> Extend<(N, V)> for Labels<'_> {
 }
 
 /// As it stands between quotes on a page.
-pub fn escaped(text: &str) -> String {
-    text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
+pub fn escaped(text: &str) -> Cow<'_, str> {
+    if memchr::memchr3(b'\\', b'"', b'\n', text.as_bytes()).is_none() {
+        return text.into();
+    }
+    text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").into()
 }

@@ -4,20 +4,27 @@
 mod cache;
 mod client;
 mod config;
+mod custom_buckets;
 mod discovery;
+mod draft;
 mod encode;
 pub mod export;
 mod families;
+mod histograms;
 mod labels;
 mod layout;
+mod native;
 pub mod operator;
 mod page;
+mod protobuf;
+mod reading;
 mod relabel;
 mod scanner;
 mod scraper;
 mod series;
 mod share;
 mod target;
+mod text;
 
 pub use cache::SeriesCache;
 pub use client::Client;

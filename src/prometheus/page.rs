@@ -1,36 +1,43 @@
-//! Parses a page in the Prometheus text format or OpenMetrics 1.0, borrowing from it.
-//!
-//! Like Prometheus it checks syntax only, and one error discards the whole page.
+//! A scraped page in any format: its samples, and what it says of their families.
+
+use std::borrow::Cow;
 
 use super::families::MetricType;
-use super::scanner::{Escaped, Scan, Scanner};
+use super::histograms::ScrapedNative;
 
-const MAX_SAMPLES: usize = 5_000_000;
+pub(super) const MAX_LINES: usize = 5_000_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Format {
+    #[default]
     Text,
     OpenMetrics,
+    Protobuf,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("line {line}: {cause}")]
+#[error("{place}: {cause}")]
 pub struct PageError {
-    line: usize,
+    place: String,
     cause: String,
 }
 
 impl PageError {
+    pub(super) fn new(place: String, cause: impl Into<String>) -> Self {
+        Self { place, cause: cause.into() }
+    }
+
     /// An error on the line where `part`, a slice of `page`, begins.
-    fn at(page: &[u8], part: &[u8], cause: impl Into<String>) -> Self {
+    pub(super) fn at(page: &[u8], part: &[u8], cause: impl Into<String>) -> Self {
         let offset = part.first().and_then(|first| page.element_offset(first)).unwrap_or(page.len());
-        Self { line: memchr::memchr_iter(b'\n', &page[..offset]).count() + 1, cause: cause.into() }
+        Self::new(format!("line {}", memchr::memchr_iter(b'\n', &page[..offset]).count() + 1), cause)
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Page<'a> {
-    text: &'a str,
+    /// Empty for the protobuf format.
+    pub(super) text: &'a str,
     pub(super) format: Format,
     pub samples: Vec<Sample<'a>>,
     pub(super) metadata: Vec<Metadata<'a>>,
@@ -38,184 +45,76 @@ pub struct Page<'a> {
     pub(super) is_as_expected: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Sample<'a> {
-    /// The name and labels, as they stand on the page.
-    pub series: &'a str,
+    /// The name and labels as they stand on the page, or would if it had them as text.
+    pub series: Cow<'a, str>,
     pub value: f64,
     pub unix_millis: Option<i64>,
-    /// From its `{` to the end of the line; empty if there is none.
-    pub exemplar: &'a str,
+    /// 0 if it has none of its own.
+    pub(super) start_unix_millis: i64,
+    pub(super) extras: Option<Box<Extras<'a>>>,
+}
+
+/// What few samples have.
+#[derive(Debug)]
+pub(super) struct Extras<'a> {
+    pub exemplars: Vec<Exemplar<'a>>,
+    /// In place of the value.
+    pub native: Option<ScrapedNative>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Exemplar<'a> {
+    /// As in OpenMetrics, with the braces.
+    pub labels: Cow<'a, str>,
+    pub value: f64,
+    pub unix_millis: Option<i64>,
 }
 
 #[derive(Debug, Hash)]
 pub(super) struct Metadata<'a> {
-    pub family: Escaped<'a>,
+    pub family: Cow<'a, str>,
     pub fact: Fact<'a>,
+    pub samples_before: usize,
 }
 
 #[derive(Debug, Hash)]
 pub(super) enum Fact<'a> {
     Type(MetricType),
-    Help(Escaped<'a>),
-    Unit(&'a str),
+    Help(Cow<'a, str>),
+    Unit(Cow<'a, str>),
 }
 
-#[derive(Debug)]
-pub(super) struct Exemplar {
-    pub value: f64,
-    pub unix_millis: Option<i64>,
-}
-
-impl<'a> Page<'a> {
-    /// `expected` are the series of the last scrape. While the page repeats them, each costs one
-    /// comparison and no parsing.
-    pub fn parse<'e>(
-        body: &'a [u8],
-        format: Format,
-        mut expected: impl ExactSizeIterator<Item = &'e str>,
-    ) -> Result<Self, PageError> {
-        let text = simdutf8::compat::from_utf8(body).map_err(|error| {
-            PageError::at(body, &body[error.valid_up_to()..], "the text is not valid UTF-8")
-        })?;
-        let samples = Vec::with_capacity(expected.len());
-        let mut page = Self { text, format, samples, metadata: Vec::new(), is_as_expected: true };
-        let mut scanner = Scanner { rest: text, format };
-        page.read_lines(&mut scanner, &mut expected)
-            .map_err(|cause| PageError::at(body, scanner.rest.as_bytes(), cause))?;
-        page.is_as_expected &= expected.len() == 0;
-        Ok(page)
-    }
-
+impl Page<'_> {
     pub(super) fn error_at(&self, sample: &Sample<'_>, cause: String) -> PageError {
-        PageError::at(self.text.as_bytes(), sample.series.as_bytes(), cause)
-    }
-
-    fn read_lines<'e>(
-        &mut self,
-        scanner: &mut Scanner<'a>,
-        expected: &mut impl Iterator<Item = &'e str>,
-    ) -> Scan<()> {
-        let is_text = self.format == Format::Text;
-        loop {
-            scanner.blanks();
-            match scanner.peek() {
-                None if is_text || self.text.is_empty() => return Ok(()),
-                None => return Err("the page does not end with `# EOF`"),
-                Some(b'\n') if is_text => {}
-                Some(b'#') if !is_text && scanner.eat("# EOF") => {
-                    return if matches!(scanner.rest, "" | "\n") {
-                        Ok(())
-                    } else {
-                        Err("there is more after `# EOF`")
-                    };
-                }
-                Some(b'#') => self.metadata.extend(read_comment(scanner)?),
-                Some(_) => self.read_sample(scanner, expected.next())?,
-            }
-            if !scanner.eat("\n") && !scanner.rest.is_empty() {
-                return Err("expected the end of the line");
-            }
-            if self.samples.len() + self.metadata.len() > MAX_SAMPLES {
-                return Err("the page has more than 5,000,000 lines");
-            }
+        match &sample.series {
+            Cow::Borrowed(series) => PageError::at(self.text.as_bytes(), series.as_bytes(), cause),
+            Cow::Owned(series) => PageError::new(format!("{series:.200}"), cause),
         }
+    }
+}
+
+impl<'a> Sample<'a> {
+    #[inline]
+    pub(super) fn exemplars(&self) -> &[Exemplar<'a>] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.exemplars)
     }
 
     #[inline]
-    fn read_sample(&mut self, scanner: &mut Scanner<'a>, expected: Option<&str>) -> Scan<()> {
-        let line = scanner.rest;
-        match expected.filter(|series| begins_with_series(line, series)) {
-            Some(series) => _ = scanner.take(series.len()),
-            None => {
-                scanner.series(|_, _| {})?;
-                self.is_as_expected &= expected == Some(&line[..line.len() - scanner.rest.len()]);
-            }
-        }
-        let series = &line[..line.len() - scanner.rest.len()];
-        if !scanner.gap() && self.format == Format::OpenMetrics {
-            return Err("expected a space and a value");
-        }
-        let mut sample = Sample { series, value: scanner.number()?, ..Sample::default() };
-        if scanner.peek() != Some(b'\n') {
-            read_extras(scanner, &mut sample)?;
-        }
-        self.samples.push(sample);
-        Ok(())
+    pub(super) fn native(&self) -> Option<&ScrapedNative> {
+        self.extras.as_ref()?.native.as_ref()
     }
 }
 
-/// In the text format, `m {a="b"}` is one series, so a name and a space are not proof enough.
-#[inline]
-fn begins_with_series(line: &str, series: &str) -> bool {
-    matches!(line.strip_prefix(series).map(str::as_bytes), Some([b' ', next, ..]) if !b"{ \t".contains(next))
-}
+impl<'a> Extras<'a> {
+    pub fn of_exemplar(exemplar: Exemplar<'a>) -> Box<Self> {
+        Box::new(Self { exemplars: vec![exemplar], native: None })
+    }
 
-/// The timestamp and exemplar after a value.
-fn read_extras<'a>(scanner: &mut Scanner<'a>, sample: &mut Sample<'a>) -> Scan<()> {
-    if scanner.format == Format::Text {
-        scanner.blanks();
-        let digits = scanner.take_while(|byte| byte.is_ascii_digit());
-        if !digits.is_empty() {
-            sample.unix_millis = Some(digits.parse().map_err(|_| "the timestamp is too large")?);
-        }
-        scanner.blanks();
-        return Ok(());
+    /// Without a time, an exemplar of a native histogram could not be told from its repetitions.
+    pub fn of_native(native: ScrapedNative, exemplars: impl IntoIterator<Item = Exemplar<'a>>) -> Box<Self> {
+        let dated = exemplars.into_iter().filter(|exemplar| exemplar.unix_millis.is_some());
+        Box::new(Self { exemplars: dated.collect(), native: Some(native) })
     }
-    if !scanner.rest.starts_with(" # ") {
-        sample.unix_millis = read_seconds(scanner)?;
-    }
-    if scanner.eat(" # ") {
-        let start = scanner.rest;
-        read_exemplar(scanner, |_, _| {})?;
-        sample.exemplar = &start[..start.len() - scanner.rest.len()];
-    }
-    Ok(())
-}
-
-pub(super) fn read_exemplar<'a>(
-    scanner: &mut Scanner<'a>,
-    label: impl FnMut(Escaped<'a>, Escaped<'a>),
-) -> Scan<Exemplar> {
-    if scanner.labels(label)?.is_some() || !scanner.gap() {
-        return Err("expected the exemplar's labels, a space and a value");
-    }
-    Ok(Exemplar { value: scanner.number()?, unix_millis: read_seconds(scanner)? })
-}
-
-/// An optional OpenMetrics timestamp, in milliseconds.
-fn read_seconds(scanner: &mut Scanner<'_>) -> Scan<Option<i64>> {
-    if !scanner.gap() {
-        return Ok(None);
-    }
-    let seconds = scanner.number()?;
-    if seconds.is_finite() { Ok(Some((seconds * 1000.0) as i64)) } else { Err("a timestamp must be finite") }
-}
-
-/// A line that begins with `#`; `None` for a free comment, which only the text format has.
-fn read_comment<'a>(scanner: &mut Scanner<'a>) -> Scan<Option<Metadata<'a>>> {
-    let is_text = scanner.format == Format::Text;
-    scanner.eat("#");
-    let keyword = if scanner.gap() { scanner.word() } else { "" };
-    let is_metadata = matches!(keyword, "HELP" | "TYPE") || (keyword == "UNIT" && !is_text);
-    if !(is_metadata && scanner.gap()) {
-        scanner.line();
-        return if is_text { Ok(None) } else { Err("expected `# HELP`, `# TYPE`, `# UNIT` or `# EOF`") };
-    }
-    let family = scanner.metric_name()?;
-    if !(scanner.eat(" ") || (is_text && (scanner.eat("\t") || matches!(scanner.peek(), None | Some(b'\n')))))
-    {
-        return Err("expected a space after the metric name");
-    }
-    let text = scanner.line();
-    let fact = match keyword {
-        "HELP" => Fact::Help(Escaped(text)),
-        "TYPE" if text.ends_with('\r') => return Err("lines must end in LF, not CRLF"),
-        "TYPE" => Fact::Type(MetricType::parse(text, scanner.format).ok_or("this is not a metric type")?),
-        _ if text.is_empty() || family.0.strip_suffix(text).is_some_and(|stem| stem.ends_with('_')) => {
-            Fact::Unit(text)
-        }
-        _ => return Err("the unit is not the end of the metric's name"),
-    };
-    Ok(Some(Metadata { family, fact }))
 }

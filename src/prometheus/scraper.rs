@@ -117,6 +117,7 @@ impl Scraper {
             )?;
         let format = match net::media_type(&answer.headers).as_str() {
             "application/openmetrics-text" => Format::OpenMetrics,
+            "application/vnd.google.protobuf" => Format::Protobuf,
             "text/plain" => Format::Text,
             _ if page.is_empty() => Format::Text,
             other => job.fallback_format.with_context(|| {

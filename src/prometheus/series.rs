@@ -41,40 +41,52 @@ impl Series {
         })
     }
 
-    /// The series of `page`, which follows the page that these are of.
-    pub fn next(&self, page: &Page<'_>, target: &Target, families: &Families<'_>) -> Result<Self, PageError> {
-        let before = self.fates.iter().map(Some).chain(std::iter::repeat(None));
-        let mut known: HashMap<_, _> = self.texts().zip(before).collect();
-        let (mut fates, mut added) = (Vec::new(), 0);
+    /// The series of `page`, which follows the page that these are of, and the index that each had there.
+    pub fn next(
+        &self,
+        page: &Page<'_>,
+        target: &Target,
+        families: &Families<'_>,
+    ) -> Result<(Self, Vec<Option<u32>>), PageError> {
+        let mut known: HashMap<_, _> = self.texts().zip((0..).map(Some)).collect();
+        let (mut fates, mut indexes, mut added) = (Vec::new(), Vec::with_capacity(page.samples.len()), 0);
         for sample in &page.samples {
-            let earlier = known.get(sample.series).copied();
-            let fate = match earlier.flatten() {
+            let count_before = known.len();
+            let index = *known.entry(&sample.series).or_default();
+            let fate = match index.and_then(|index| self.fates.get(index as usize)) {
                 _ if target.job.metric_rules.is_empty() => None,
                 Some(fate) => Some(fate.clone()),
                 None => Some(
-                    relabel(sample.series, page.format, target, families)
+                    relabel(&sample.series, page.format, target, families)
                         .map_err(|cause| page.error_at(sample, cause))?,
                 ),
             };
-            added += usize::from(earlier.is_none() && fate != Some(Fate::Dropped));
-            known.entry(sample.series).or_insert(None);
+            added += usize::from(known.len() > count_before && fate != Some(Fate::Dropped));
             fates.extend(fate);
+            indexes.push(index);
         }
-        let texts = page.samples.iter().map(|sample| sample.series);
-        Ok(Self {
-            text: texts.clone().collect(),
+        let texts = page.samples.iter().map(|sample| &*sample.series);
+        let mut text = String::with_capacity(texts.clone().map(str::len).sum());
+        text.extend(texts.clone());
+        let series = Self {
+            text: text.into(),
             lengths: texts.map(|text| text.len() as u32).collect(),
             kept: page.samples.len() - fates.iter().filter(|fate| **fate == Fate::Dropped).count(),
             fates: fates.into(),
             added,
-        })
+        };
+        Ok((series, indexes))
+    }
+
+    pub fn is_kept(&self, index: usize) -> bool {
+        self.fates.get(index) != Some(&Fate::Dropped)
     }
 
     /// Fills `labels` with those that sample `index` of `page` ends with. `false` if it is dropped.
     pub fn labels<'a>(
         &'a self,
         index: usize,
-        page: &Page<'a>,
+        page: &'a Page<'_>,
         target: &'a Target,
         labels: &mut Labels<'a>,
     ) -> Result<bool, String> {
@@ -82,7 +94,7 @@ impl Series {
             Fate::Dropped => return Ok(false),
             Fate::Changed(series) => labels.read(series, Format::Text)?,
             Fate::Unchanged => {
-                labels.read(page.samples[index].series, page.format)?;
+                labels.read(&page.samples[index].series, page.format)?;
                 labels.attach(&target.labels, target.job.honor_labels);
             }
         }
@@ -112,6 +124,8 @@ fn relabel(series: &str, format: Format, target: &Target, families: &Families<'_
 
 /// Go's shortest form, with `.0` after a whole number: `1.0`, `0.25`, `1e+06`, `+Inf`.
 pub fn format_bound(bound: f64) -> String {
+    // This makes -0 into 0.
+    let bound = bound + 0.0;
     let scientific = format!("{bound:e}");
     match scientific
         .split_once('e')

@@ -7,6 +7,7 @@ use std::time::Duration;
 use url::Url;
 
 use super::config::Interval;
+use super::histograms::Histograms;
 use super::share::node_of;
 use super::{Job, Labels, Share};
 use crate::net::HttpUrl;
@@ -22,6 +23,7 @@ pub struct Target {
     pub labels: Labels<'static>,
     pub interval: Duration,
     pub timeout: Duration,
+    pub(super) histograms: Histograms,
     /// What discovery says of the exporter's own pod and node.
     kubernetes: Vec<Attribute>,
 }
@@ -72,6 +74,7 @@ impl Target {
         if timeout.is_zero() || timeout > interval {
             return Err(Dropped::Invalid("its timeout is 0, or longer than its interval".to_owned()));
         }
+        let histograms = job.histograms.overridden_by(&labels).map_err(Dropped::Invalid)?;
         labels.fill("instance", labels.get(ADDRESS).to_owned());
         // Labels that begin with `__` say how to scrape, and do not reach the series.
         labels.retain(|name, value| !name.starts_with("__") && !value.is_empty());
@@ -84,13 +87,14 @@ impl Target {
             labels,
             interval,
             timeout,
+            histograms,
             kubernetes: kubernetes_attributes(discovered),
         })
     }
 
     /// Targets of a job that are equal in this are scraped once.
     pub fn identity(&self) -> String {
-        format!("{} {} {:?} {:?}", self.url.url(), self.labels, self.interval, self.timeout)
+        format!("{} {} {:?}", self.url.url(), self.labels, (self.interval, self.timeout, self.histograms))
     }
 
     /// The resource of the series with this `job` and `instance`, as the Collector makes it.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use otolith::internal::Signal;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::collector::{Collector, to_backend};
 use crate::pages::points;
@@ -156,50 +156,5 @@ fn real_prometheus_files_validate_unedited() {
         crate::support::otolith::Folder::new()
             .run(&["validate", "--prometheus-config", file.to_str().unwrap()])
             .success();
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs the corpus and Prometheus"]
-async fn real_pages_reach_prometheus_by_remote_write_as_if_it_had_scraped_them() {
-    use super::prometheus::Prometheus;
-    use crate::support::eventually;
-    let (exporter, names) = exporter_pages().await;
-    let group = |name| json!({ "targets": [exporter.address], "labels": { "__metrics_path__": format!("/{name}"), "page": name } });
-    // The timestamps on these pages are years old.
-    let job = json!({ "job_name": "a", "scrape_interval": "3s", "honor_timestamps": false, "static_configs": Value::from_iter(names.iter().map(group)) });
-    let config = json!({ "scrape_configs": [job] });
-    let settled = async |prometheus: &Prometheus| {
-        let has_all = |all: &BTreeSet<String>| {
-            all.iter().filter(|series| series.starts_with("__name__=\"up\"")).count() == names.len()
-        };
-        let mut all =
-            eventually("every page", async || Some(prometheus.series().await).filter(has_all)).await;
-        all.retain(|series| {
-            !series.contains("\"scrape_duration_seconds\"") && !series.contains("\"scrape_series_added\"")
-        });
-        all
-    };
-    let expected = settled(&Prometheus::start(&config).await).await;
-    assert!(expected.len() > 9000, "{}", expected.len());
-    for protocol in super::remote_write::PROTOCOLS {
-        let receiver = Prometheus::start(&json!({})).await;
-        let write = format!(
-            "prometheus_remote_write: {{endpoint: 'http://{}/api/v1/write', protobuf_message: {protocol}}}",
-            receiver.address
-        );
-        let scraping = [
-            &format!("receivers.prometheus.config={config}"),
-            "service.pipelines.metrics.receivers=[prometheus]",
-        ];
-        let _otolith = crate::to_prometheus::start(&write, &scraping).await;
-        let received = settled(&receiver).await;
-        let differences = Vec::from_iter(
-            received
-                .symmetric_difference(&expected)
-                .take(10)
-                .map(|series| (received.contains(series), series)),
-        );
-        assert!(differences.is_empty(), "{protocol}, `true` for ours: {differences:#?}");
     }
 }

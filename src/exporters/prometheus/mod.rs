@@ -3,14 +3,14 @@
 pub mod page;
 pub mod remote_write;
 
-use std::collections::BTreeMap;
-
+use bytes::Bytes;
 use glob::Pattern;
 use serde::Deserialize;
 
 use crate::config::Parsed;
+use crate::pipeline::delivery::Failure;
 use crate::pipeline::{Context, Counter};
-use crate::prometheus::export::{Strategy, Translation};
+use crate::prometheus::export::{Strategy, TooLarge, Translation};
 use crate::throttle::Throttle;
 
 #[derive(Default, Deserialize)]
@@ -50,7 +50,7 @@ fn read_translation(cx: &Context<'_>, labels_key: &'static str, no_scope_key: &'
         excluded: patterns(config.resource_constant_labels.excluded),
         scope_labels: cx.config.child(no_scope_key).read().flatten() != Some(true),
         target_info: config.target_info.enabled != Some(false),
-        ..Translation::default()
+        constant_labels: cx.config.child(labels_key).read().unwrap_or_default(),
     };
     if config.translation_strategy.is_some() && config.add_metric_suffixes.is_some() {
         cx.config
@@ -62,9 +62,11 @@ fn read_translation(cx: &Context<'_>, labels_key: &'static str, no_scope_key: &'
         translation.included.extend(Pattern::new("*"));
     }
     translation
-        .constant_labels
-        .extend(cx.config.child(labels_key).read::<BTreeMap<String, String>>().unwrap_or_default());
-    translation
+}
+
+/// A request with too many series is encoded as no payload at all. Refusing that has it halved.
+fn check_size(payload: &[Bytes]) -> Result<(), Failure> {
+    if payload.is_empty() { Err(Failure::TooLarge(TooLarge.to_string())) } else { Ok(()) }
 }
 
 /// Counts and names what has no form in Prometheus.

@@ -10,13 +10,13 @@ use hyper::body::Incoming;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::{LeftOut, read_translation};
+use super::{LeftOut, check_size, read_translation};
 use crate::config::Duration;
 use crate::net::{self, Handler, ListenAddress, Response};
 use crate::otlp::{Request, Signal};
 use crate::pipeline::delivery::{Exporter, ExporterPlan, Failure, Receipt, Settings};
 use crate::pipeline::{Context, Host};
-use crate::prometheus::export::{Exposition, Translation};
+use crate::prometheus::export::Exposition;
 
 #[derive(Deserialize)]
 struct Config {
@@ -28,7 +28,6 @@ struct Config {
 
 struct PageExporter {
     exposition: Arc<Mutex<Exposition>>,
-    translation: Translation,
     left_out: LeftOut,
 }
 
@@ -48,32 +47,35 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
     let (settings, setting) =
         (Settings::local(&cx.config).unbatched(), format!("exporters.{}.endpoint", cx.id));
     let Config { endpoint, metric_expiration, send_timestamps } = cx.config.read()?;
-    let exposition =
-        Arc::new(Mutex::new(Exposition::new(metric_expiration.unwrap_or(Duration::secs(300)).0)));
+    let exposition = Arc::new(Mutex::new(Exposition::new(
+        translation,
+        metric_expiration.unwrap_or(Duration::secs(300)).0,
+    )));
     let open = move |host: &Host| {
         host.serve_status(
             &setting,
             &endpoint,
             Page { exposition: exposition.clone(), with_timestamps: send_timestamps },
         )?;
-        Ok(PageExporter { exposition, translation, left_out })
+        Ok(PageExporter { exposition, left_out })
     };
     Some(ExporterPlan::new(settings, open).only_for(vec![Signal::Metrics]))
 }
 
 #[async_trait]
 impl Exporter for PageExporter {
-    /// Keeping the values is all there is to do, and it cannot fail.
+    /// Keeping the values is all there is to do.
     fn encode(&self, request: &Request) -> Vec<Bytes> {
-        let left_out = self.exposition.lock().update(request, &self.translation);
+        let Ok(left_out) = self.exposition.lock().update(request) else { return Vec::new() };
         self.left_out.note(
             left_out,
-            "deltas, exponential histograms, a name with two types, or over 2,000,000 series",
+            "deltas, exponential histograms, no name, a name with two types, or over 2,000,000 series",
         );
-        Vec::new()
+        vec![Bytes::new()]
     }
 
-    async fn send(&self, _: Signal, _: Vec<Bytes>) -> Result<Receipt, Failure> {
+    async fn send(&self, _: Signal, payload: Vec<Bytes>) -> Result<Receipt, Failure> {
+        check_size(&payload)?;
         Ok(Receipt::default())
     }
 

@@ -3,16 +3,17 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
+use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::{LeftOut, read_translation};
+use super::{LeftOut, check_size, read_translation};
 use crate::config::Duration;
 use crate::exporters::client::{Connections, http_failure, retry_after};
 use crate::net::{self, ClientTls, Headers, HttpClient, HttpUrl};
 use crate::otlp::{Request, Signal};
 use crate::pipeline::Context;
 use crate::pipeline::delivery::{Exporter, ExporterPlan, Failure, Receipt, Settings};
-use crate::prometheus::export::{Protocol, Translation};
+use crate::prometheus::export::{Encoder, Protocol};
 
 const VERSION: HeaderName = HeaderName::from_static("x-prometheus-remote-write-version");
 
@@ -34,8 +35,8 @@ struct RemoteWrite {
     client: Connections<HttpClient>,
     url: HttpUrl,
     headers: HeaderMap,
-    config: Config,
-    translation: Translation,
+    protocol: Protocol,
+    encoder: Mutex<Encoder>,
     left_out: LeftOut,
 }
 
@@ -43,7 +44,7 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
     let settings = Settings::in_order(&cx.config, Duration::secs(30));
     let (translation, left_out) =
         (read_translation(cx, "external_labels", "disable_scope_info"), LeftOut::new(cx));
-    let config: Config = cx.config.read()?;
+    let Config { protobuf_message: protocol, send_metadata } = cx.config.read()?;
     // The client's keys stood beside the others before they got a block of their own.
     let at_http =
         Some(cx.config.child("http")).filter(|http| http.is_set()).unwrap_or_else(|| cx.config.clone());
@@ -51,7 +52,7 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
     let HttpConfig { endpoint: url, headers: Headers(mut headers) } = at_http.read()?;
     tls.warn_unless_it_fits(url.is_https(), &at_http.child("tls"));
 
-    let [media_type, version] = config.protobuf_message.headers().map(HeaderValue::from_static);
+    let [media_type, version] = protocol.headers().map(HeaderValue::from_static);
     headers.entry(header::USER_AGENT).or_insert(net::USER_AGENT);
     headers.extend(HeaderMap::from_iter([
         (header::CONTENT_TYPE, media_type),
@@ -60,7 +61,8 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
     ]));
     let open = move |_: &_| {
         let client = Connections::open(&tls, url.is_https())?;
-        Ok(RemoteWrite { client, url, headers, config, translation, left_out })
+        let encoder = Mutex::new(Encoder::new(protocol, translation, send_metadata));
+        Ok(RemoteWrite { client, url, headers, protocol, encoder, left_out })
     };
     Some(ExporterPlan::new(settings, open).only_for(vec![Signal::Metrics]))
 }
@@ -68,19 +70,19 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
 #[async_trait]
 impl Exporter for RemoteWrite {
     fn encode(&self, request: &Request) -> Vec<Bytes> {
-        let (message, left_out) =
-            self.config.protobuf_message.encode(request, &self.translation, self.config.send_metadata);
-        self.left_out.note(left_out, "deltas, or exponential histograms below scale -4");
-        // Only a message of over 4 GiB cannot be compressed, and the backend will say so.
-        vec![snap::raw::Encoder::new().compress_vec(&message).unwrap_or_default().into()]
+        let mut encoder = self.encoder.lock();
+        let Ok((message, left_out)) = encoder.encode(request) else { return Vec::new() };
+        self.left_out.note(left_out, "deltas, no name, or exponential histograms below scale -4");
+        vec![Bytes::copy_from_slice(message)]
     }
 
     async fn send(&self, _: Signal, payload: Vec<Bytes>) -> Result<Receipt, Failure> {
+        check_size(&payload)?;
         let (head, body) = self.client.exchange(&self.url, &self.headers, payload).await?;
         if head.status.is_success() {
             // A receiver of 1.0 alone reads a 2.0 request as an empty one.
             let confirms = |name: &HeaderName| name.as_str().starts_with("x-prometheus-remote-write-");
-            if self.config.protobuf_message == Protocol::V2 && !head.headers.keys().any(confirms) {
+            if self.protocol == Protocol::V2 && !head.headers.keys().any(confirms) {
                 let cause = "it did not confirm remote write 2.0; remove `protobuf_message`";
                 return Err(Failure::Permanent(cause.to_owned()));
             }

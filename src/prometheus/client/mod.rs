@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use hyper::body::Incoming;
+use hyper_util::client::legacy::connect::{CaptureConnection, capture_connection};
 use parking_lot::Mutex;
 
 use self::config::{Auth, Transport};
@@ -108,6 +109,18 @@ struct Connections([Mutex<Option<(HttpClient, FileTimes)>>; 2]);
 
 type FileTimes = [Option<SystemTime>; 3];
 
+/// Takes its connection out of the pool if a request is given up. An HTTP/2 connection outlives its
+/// requests, so one that has gone silent would otherwise fail every later scrape too.
+struct Unanswered(Option<CaptureConnection>);
+
+impl Drop for Unanswered {
+    fn drop(&mut self) {
+        if let Some(capture) = &self.0 {
+            capture.connection_metadata().iter().for_each(|connection| connection.poison());
+        }
+    }
+}
+
 impl Connections {
     async fn send(
         &self,
@@ -118,7 +131,10 @@ impl Connections {
         let for_proxy = transport.proxy.authorization_for(request.uri());
         request.headers_mut().extend(for_proxy.map(|value| (header::PROXY_AUTHORIZATION, value)));
         request.headers_mut().entry(header::USER_AGENT).or_insert(net::USER_AGENT);
-        client.request(request).await.map_err(|error| anyhow!(net::explain(&error)))
+        let mut unanswered = Unanswered(Some(capture_connection(&mut request)));
+        let response = client.request(request).await;
+        unanswered.0 = None;
+        response.map_err(|error| anyhow!(net::explain(&error)))
     }
 
     fn client(&self, Transport { tls, offer, proxy }: &Transport, uses_tls: bool) -> Result<HttpClient> {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::units::{Interval, Size};
 use crate::config::Section;
+use crate::prometheus::histograms::{Histograms, schema_for};
 use crate::prometheus::labels::Names;
 use crate::prometheus::relabel::Rules;
 use crate::prometheus::{Format, Labels};
@@ -26,6 +27,7 @@ pub struct Job {
     pub metric_rules: Rules,
     pub names: Names,
     pub limits: Limits,
+    pub histograms: Histograms,
     pub honor_labels: bool,
     pub honor_timestamps: bool,
     pub track_timestamps_staleness: bool,
@@ -46,6 +48,9 @@ pub struct Limits {
     pub label_value_length: Option<usize>,
     pub targets: Option<usize>,
     pub dropped_targets: Option<usize>,
+    pub native_buckets: Option<usize>,
+    /// The finest that is kept.
+    pub native_schema: i32,
 }
 
 #[derive(Default)]
@@ -66,6 +71,9 @@ pub struct Shared {
     metric_name_validation_scheme: Option<Names>,
     metric_name_escaping_scheme: Option<Escaping>,
     extra_scrape_metrics: Option<bool>,
+    scrape_native_histograms: Option<bool>,
+    always_scrape_classic_histograms: Option<bool>,
+    convert_classic_histograms_to_nhcb: Option<bool>,
     body_size_limit: Option<Size>,
     sample_limit: usize,
     label_limit: usize,
@@ -86,6 +94,8 @@ struct Own {
     track_timestamps_staleness: Option<bool>,
     enable_compression: Option<bool>,
     fallback_scrape_protocol: Option<Protocol>,
+    native_histogram_bucket_limit: Option<usize>,
+    native_histogram_min_bucket_factor: Option<f64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -113,34 +123,14 @@ enum Escaping {
 
 impl Shared {
     pub fn read(at: &Section<'_>) -> Self {
-        for switch in
-            ["scrape_native_histograms", "convert_classic_histograms_to_nhcb"].map(|key| at.child(key))
-        {
-            if switch.read().flatten() == Some(true) {
-                switch
-                    .error("native histograms are not supported", "remove it, to scrape classic histograms");
-            }
-        }
-        let idle = [
-            "always_scrape_classic_histograms",
-            "native_histogram_bucket_limit",
-            "native_histogram_min_bucket_factor",
-        ];
-        for key in idle.map(|key| at.child(key)).iter().filter(|key| key.is_set()) {
-            key.warning("this has no effect: only classic histograms are scraped", "");
-        }
         if at.child("scrape_failure_log_file").is_set() {
             at.child("scrape_failure_log_file")
                 .warning("this has no effect: failures go to Otolith's own log", "");
         }
         let shared: Self = at.read().unwrap_or_default();
-        if shared
-            .scrape_protocols
-            .as_ref()
-            .is_some_and(|protocols| protocols.contains(&Protocol::PrometheusProto))
-        {
-            at.child("scrape_protocols")
-                .warning("`PrometheusProto` is not supported, so only the others are asked for", "");
+        let is_a_set = |all: &[Protocol]| (0..all.len()).all(|index| !all[..index].contains(&all[index]));
+        if shared.scrape_protocols.as_ref().is_some_and(|all| all.is_empty() || !is_a_set(all)) {
+            at.child("scrape_protocols").error("this is empty, or repeats a protocol", "name each one once");
         }
         shared
     }
@@ -170,10 +160,6 @@ impl Job {
                 .error("this is longer than the scrape interval", "lower it, or raise that");
         }
         let own: Own = at.read()?;
-        if own.fallback_scrape_protocol == Some(Protocol::PrometheusProto) {
-            at.child("fallback_scrape_protocol")
-                .error("`PrometheusProto` is not supported", "name a text format");
-        }
         Some(Self { target_rules, metric_rules, names, ..Self::new(own, &shared, defaults) })
     }
 
@@ -186,6 +172,12 @@ impl Job {
         let timeout =
             nonzero(shared.scrape_timeout).or(nonzero(global.scrape_timeout)).unwrap_or(DEFAULT_TIMEOUT);
         let limit = |of: fn(&Shared) -> usize| [of(shared), of(global)].into_iter().find(|&limit| limit > 0);
+        let switch = |of: fn(&Shared) -> Option<bool>| of(shared).or(of(global)).unwrap_or(false);
+        let histograms = Histograms {
+            native: switch(|shared| shared.scrape_native_histograms),
+            keep_classic: switch(|shared| shared.always_scrape_classic_histograms),
+            to_custom_buckets: switch(|shared| shared.convert_classic_histograms_to_nhcb),
+        };
         let params = own.params.unwrap_or_default();
 
         let mut default_labels = Labels::default();
@@ -196,6 +188,7 @@ impl Job {
             ("__scrape_interval__", Interval(interval).to_string()),
             ("__scrape_timeout__", Interval(timeout.min(interval)).to_string()),
         ]);
+        default_labels.extend(histograms.labels());
         default_labels.extend(
             params.iter().filter_map(|(name, values)| Some((format!("__param_{name}"), values.first()?))),
         );
@@ -216,18 +209,19 @@ impl Job {
                 label_value_length: limit(|shared| shared.label_value_length_limit),
                 targets: limit(|shared| shared.target_limit),
                 dropped_targets: limit(|shared| shared.keep_dropped_targets),
+                native_buckets: own.native_histogram_bucket_limit.filter(|&limit| limit > 0),
+                native_schema: schema_for(own.native_histogram_min_bucket_factor.unwrap_or(0.0)),
             },
+            histograms,
             honor_labels: own.honor_labels.unwrap_or(false),
             honor_timestamps: own.honor_timestamps.unwrap_or(true),
             track_timestamps_staleness: own.track_timestamps_staleness.unwrap_or(false),
-            extra_scrape_metrics: shared
-                .extra_scrape_metrics
-                .or(global.extra_scrape_metrics)
-                .unwrap_or(false),
+            extra_scrape_metrics: switch(|shared| shared.extra_scrape_metrics),
             enable_compression: own.enable_compression.unwrap_or(true),
-            accept: accept(shared, global),
+            accept: accept(shared, global, histograms),
             fallback_format: match own.fallback_scrape_protocol {
                 Some(Protocol::OpenMetrics1 | Protocol::OpenMetrics0) => Some(Format::OpenMetrics),
+                Some(Protocol::PrometheusProto) => Some(Format::Protobuf),
                 None if *is_file => None,
                 _ => Some(Format::Text),
             },
@@ -244,7 +238,7 @@ fn interval(shared: &Shared, global: &Shared) -> Duration {
 }
 
 /// The `Accept` header: the protocols in order, with falling weights.
-fn accept(shared: &Shared, global: &Shared) -> String {
+fn accept(shared: &Shared, global: &Shared, histograms: Histograms) -> String {
     use Protocol::*;
     let names = shared.metric_name_validation_scheme.or(global.metric_name_validation_scheme);
     let escaping = match (shared.metric_name_escaping_scheme.or(global.metric_name_escaping_scheme), names) {
@@ -254,18 +248,18 @@ fn accept(shared: &Shared, global: &Shared) -> String {
         (Some(Escaping::AllowUtf8) | None, _) => "allow-utf-8",
     };
     let protocols = shared.scrape_protocols.as_deref().or(global.scrape_protocols.as_deref());
-    let types =
-        protocols.unwrap_or(&[OpenMetrics1, OpenMetrics0, Text1, Text0]).iter().filter_map(|protocol| {
-            match protocol {
-                PrometheusProto => None,
-                OpenMetrics1 => {
-                    Some(format!("application/openmetrics-text;version=1.0.0;escaping={escaping}"))
-                }
-                OpenMetrics0 => Some("application/openmetrics-text;version=0.0.1".to_owned()),
-                Text1 => Some(format!("text/plain;version=1.0.0;escaping={escaping}")),
-                Text0 => Some("text/plain;version=0.0.4".to_owned()),
-            }
-        });
+    let usual =
+        &[PrometheusProto, OpenMetrics1, OpenMetrics0, Text1, Text0][usize::from(!histograms.native)..];
+    let types = protocols.unwrap_or(usual).iter().map(|protocol| match protocol {
+        PrometheusProto => {
+            "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited"
+                .to_owned()
+        }
+        OpenMetrics1 => format!("application/openmetrics-text;version=1.0.0;escaping={escaping}"),
+        OpenMetrics0 => "application/openmetrics-text;version=0.0.1".to_owned(),
+        Text1 => format!("text/plain;version=1.0.0;escaping={escaping}"),
+        Text0 => "text/plain;version=0.0.4".to_owned(),
+    });
     let weighted = types
         .chain(["*/*".to_owned()])
         .zip((1..=6).rev())

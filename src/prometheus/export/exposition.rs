@@ -1,35 +1,51 @@
 //! The latest value of each series, kept to be served as a page in the text format.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 use std::time::{Duration, Instant};
 
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::Translation;
 use super::names::legacy_name;
-use super::series::{STALE, Series, Value};
+use super::series::{STALE, Series, Sink, TooLarge, Value};
+use super::target_info::Described;
 use crate::otlp::Request;
-use crate::prometheus::Labels;
 use crate::prometheus::families::MetricType;
 use crate::prometheus::labels::escaped;
 use crate::prometheus::scanner::METRIC_NAME;
 
-/// Senders choose the series, so their number is limited.
+/// Senders choose the series, so their number and size are limited.
 const MAX_SERIES: usize = 2_000_000;
+const MAX_LABEL_BYTES: usize = 1 << 30;
+/// Follows each name and value in the key of a series. No UTF-8 has it.
+const SEPARATOR: u8 = 0xff;
 
 pub struct Exposition {
-    families: BTreeMap<String, Family>,
-    series: usize,
+    translation: Translation,
+    described: Described,
+    latest: Latest,
     expire_after: Duration,
     swept_at: Instant,
+}
+
+struct Latest {
+    families: BTreeMap<String, Family>,
+    series: usize,
+    label_bytes: usize,
+    /// Of the request in hand.
+    received: Instant,
+    refused: usize,
+    key: Vec<u8>,
 }
 
 struct Family {
     kind: MetricType,
     help: String,
     /// In the order of their arrival, which keeps a histogram's buckets together and sorted.
-    samples: IndexMap<Labels<'static>, Sample>,
+    samples: IndexMap<Box<[u8]>, Sample, RandomState>,
 }
 
 struct Sample {
@@ -39,89 +55,54 @@ struct Sample {
 }
 
 impl Exposition {
-    pub fn new(expire_after: Duration) -> Self {
-        Self { families: BTreeMap::new(), series: 0, expire_after, swept_at: Instant::now() }
+    pub fn new(translation: Translation, expire_after: Duration) -> Self {
+        let (now, (described, families, key)) = (Instant::now(), Default::default());
+        let latest = Latest { families, series: 0, label_bytes: 0, received: now, refused: 0, key };
+        Self { translation, described, latest, expire_after, swept_at: now }
     }
 
     /// Returns how many points or series were left out.
-    pub fn update(&mut self, request: &Request, translation: &Translation) -> usize {
-        let (now, mut refused) = (Instant::now(), 0);
-        if now - self.swept_at > self.expire_after {
+    pub fn update(&mut self, request: &Request) -> Result<usize, TooLarge> {
+        if self.swept_at.elapsed() > self.expire_after {
             self.sweep();
         }
-        let left_out =
-            translation.visit(request, &mut |series| refused += usize::from(!self.take(&series, now)));
-        left_out + refused
-    }
-
-    /// A page has no native histograms, and only one type for a name.
-    fn take(
-        &mut self,
-        Series { family, labels, value, unix_millis, .. }: &Series<'_>,
-        received: Instant,
-    ) -> bool {
-        let Value::Float(value) = *value else { return false };
-        let new = || Family { kind: family.kind, help: family.help.to_owned(), samples: IndexMap::new() };
-        let (kept, labels) =
-            (self.families.entry(family.name.clone()).or_insert_with(new), labels.to_static());
-        if kept.kind != family.kind || (self.series >= MAX_SERIES && !kept.samples.contains_key(&labels)) {
-            return false;
-        }
-        if kept.samples.get(&labels).is_none_or(|latest| latest.unix_millis <= *unix_millis) {
-            self.series += usize::from(
-                kept.samples.insert(labels, Sample { value, unix_millis: *unix_millis, received }).is_none(),
-            );
-        }
-        true
+        (self.latest.received, self.latest.refused) = (Instant::now(), 0);
+        Ok(self.translation.run(request, &mut self.described, &mut self.latest)? + self.latest.refused)
     }
 
     fn sweep(&mut self) {
-        self.families.retain(|_, family| {
-            family.samples.retain(|_, sample| {
-                sample.value.to_bits() != STALE && sample.received.elapsed() <= self.expire_after
+        let (now, Latest { families, series, label_bytes, .. }) = (Instant::now(), &mut self.latest);
+        families.retain(|_, family| {
+            family.samples.retain(|key, sample| {
+                let is_kept = sample.value.to_bits() != STALE && now - sample.received <= self.expire_after;
+                if !is_kept {
+                    (*series, *label_bytes) = (*series - 1, *label_bytes - key.len());
+                }
+                is_kept
             });
             !family.samples.is_empty()
         });
-        (self.series, self.swept_at) =
-            (self.families.values().map(|family| family.samples.len()).sum(), Instant::now());
+        self.swept_at = now;
     }
 
     /// Unless the scraper `takes_utf8`, names are cut down to what older ones allow.
     pub fn page(&mut self, takes_utf8: bool, with_timestamps: bool) -> String {
         self.sweep();
-        let spelled = |name: &str, is_metric| match legacy_name(name, is_metric) {
-            legacy if takes_utf8 && legacy != name => format!("\"{}\"", escaped(name)),
-            legacy => legacy.into_owned(),
-        };
         let write_all = |out: &mut fmt::Formatter<'_>| {
-            for (name, Family { kind, help, samples }) in &self.families {
-                let (name, help) = (spelled(name, true), help.replace('\\', r"\\").replace('\n', r"\n"));
-                writeln!(
-                    out,
-                    "# HELP {name} {help}\n# TYPE {name} {}",
-                    kind.name().replace("unknown", "untyped")
-                )?;
-                for (labels, sample) in samples {
-                    let name = spelled(labels.get(METRIC_NAME), true);
-                    if name.starts_with('"') {
-                        write!(out, "{{{name},")?
-                    } else {
-                        write!(out, "{name}{{")?
+            for (name, Family { kind, help, samples }) in &self.latest.families {
+                let (name, help) =
+                    (spelled(name, true, takes_utf8), help.replace('\\', r"\\").replace('\n', r"\n"));
+                let kind = if *kind == MetricType::Unknown { "untyped" } else { kind.name() };
+                writeln!(out, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
+                for (key, Sample { value, unix_millis, .. }) in samples {
+                    write_series(key, takes_utf8, out)?;
+                    match *value {
+                        f64::INFINITY => out.write_str(" +Inf")?,
+                        f64::NEG_INFINITY => out.write_str(" -Inf")?,
+                        value => write!(out, " {value:?}")?,
                     }
-                    for (index, (name, value)) in
-                        labels.iter().filter(|(name, _)| *name != METRIC_NAME).enumerate()
-                    {
-                        write!(
-                            out,
-                            "{}{}=\"{}\"",
-                            if index == 0 { "" } else { "," },
-                            spelled(name, false),
-                            escaped(value)
-                        )?;
-                    }
-                    write!(out, "}} {}", format!("{:?}", sample.value).replace("inf", "Inf"))?;
                     if with_timestamps {
-                        write!(out, " {}", sample.unix_millis)?;
+                        write!(out, " {unix_millis}")?;
                     }
                     out.write_char('\n')?;
                 }
@@ -129,5 +110,81 @@ impl Exposition {
             Ok(())
         };
         fmt::from_fn(write_all).to_string()
+    }
+}
+
+impl Sink for Latest {
+    const TAKES_NATIVE_HISTOGRAMS: bool = false;
+
+    fn take(&mut self, series: &Series<'_>) {
+        self.refused += usize::from(self.keep(series).is_none());
+    }
+}
+
+impl Latest {
+    /// `None` if there is no room, or if the name has another type already.
+    fn keep(&mut self, &Series { family, labels, value, unix_millis, .. }: &Series<'_>) -> Option<()> {
+        let Value::Float(value) = value else { return None };
+        let sample = Sample { value, unix_millis, received: self.received };
+        self.key.clear();
+        for text in labels.iter().flat_map(<[&[u8]; 2]>::from) {
+            self.key.extend_from_slice(text);
+            self.key.push(SEPARATOR);
+        }
+        let has_room = self.series < MAX_SERIES && self.label_bytes < MAX_LABEL_BYTES;
+        if has_room && !self.families.contains_key(&family.name) {
+            let new =
+                Family { kind: family.kind, help: family.help.to_owned(), samples: IndexMap::default() };
+            self.families.insert(family.name.clone(), new);
+        }
+        let kept = self.families.get_mut(&family.name).filter(|kept| kept.kind == family.kind)?;
+        match kept.samples.get_mut(&self.key[..]) {
+            Some(latest) if latest.unix_millis <= unix_millis => *latest = sample,
+            Some(_) => {}
+            None if has_room => {
+                kept.samples.insert(self.key[..].into(), sample);
+                (self.series, self.label_bytes) = (self.series + 1, self.label_bytes + self.key.len());
+            }
+            None => return None,
+        }
+        Some(())
+    }
+}
+
+fn write_series(key: &[u8], takes_utf8: bool, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let texts = key.split(|&byte| byte == SEPARATOR).map(|text| str::from_utf8(text).unwrap_or_default());
+    let texts = Vec::from_iter(texts);
+    let (mut name, mut labels) = (Cow::default(), Vec::new());
+    for &[label, value] in texts.as_chunks().0 {
+        match label {
+            METRIC_NAME => name = spelled(value, true, takes_utf8),
+            _ => labels.push((spelled(label, false, takes_utf8), escaped(value))),
+        }
+    }
+    // Two names may be cut down to one, and a label that comes twice would spoil the whole page.
+    labels.sort_by(|a, b| a.0.cmp(&b.0));
+    labels.dedup_by(|next, kept| {
+        let is_joined = next.0 == kept.0;
+        if is_joined {
+            kept.1.to_mut().extend([";", &next.1]);
+        }
+        is_joined
+    });
+    let mut comma = if name.starts_with('"') { "," } else { "" };
+    if comma.is_empty() {
+        write!(out, "{name}{{")?
+    } else {
+        write!(out, "{{{name}")?
+    }
+    for (name, value) in labels {
+        write!(out, "{}{name}=\"{value}\"", std::mem::replace(&mut comma, ","))?;
+    }
+    out.write_char('}')
+}
+
+fn spelled(name: &str, is_metric: bool, takes_utf8: bool) -> Cow<'_, str> {
+    match legacy_name(name, is_metric) {
+        Cow::Owned(_) if takes_utf8 => format!("\"{}\"", escaped(name)).into(),
+        legacy => legacy,
     }
 }

@@ -5,10 +5,16 @@
 
 mod exposition;
 mod names;
+mod points;
 mod remote_write;
+mod row;
 mod series;
+mod target_info;
+mod translation;
+mod values;
 
 pub use exposition::Exposition;
 pub use names::Strategy;
-pub use remote_write::Protocol;
-pub use series::Translation;
+pub use remote_write::{Encoder, Protocol};
+pub use series::TooLarge;
+pub use translation::Translation;

@@ -32,6 +32,9 @@ impl Strategy {
     }
 
     pub fn metric(self, name: &str, unit: &str, kind: MetricType) -> String {
+        if self == Self::NoTranslation {
+            return name.to_owned();
+        }
         let split = |text: &str| {
             Vec::from_iter(
                 text.split(|c: char| !c.is_ascii_alphanumeric() && c != ':')

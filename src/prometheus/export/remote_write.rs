@@ -1,20 +1,20 @@
 //! The messages of remote write 1.0 and 2.0.
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use opentelemetry_proto::tonic::metrics::v1::exponential_histogram_data_point::Buckets;
-use opentelemetry_proto::tonic::metrics::v1::{Exemplar, ExponentialHistogramDataPoint};
+use opentelemetry_proto::tonic::metrics::v1::Exemplar;
 use serde::Deserialize;
 
 use super::Translation;
-use super::series::{Family, Series, Value, exemplar_value, text};
+use super::series::{Family, Series, Sink, TooLarge, Value, exemplar_value};
+use super::target_info::Described;
+use super::values::text;
 use crate::otlp::Request;
-use crate::otlp::wire::Put;
+use crate::otlp::wire::{self, Put, zigzag};
 use crate::prometheus::Labels;
 use crate::prometheus::families::MetricType;
-
-/// Native histograms have no finer buckets than these.
-const HIGHEST_SCALE: i32 = 8;
+use crate::prometheus::native::Native;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 pub enum Protocol {
@@ -41,32 +41,6 @@ impl Protocol {
         }
     }
 
-    /// The uncompressed message, and how many points it had to leave out. 2.0 always has metadata.
-    pub fn encode(
-        self,
-        request: &Request,
-        translation: &Translation,
-        with_metadata: bool,
-    ) -> (Vec<u8>, usize) {
-        let mut encoder = Encoder { protocol: self, symbols: IndexSet::from_iter([String::new()]) };
-        let (mut out, mut described) =
-            (Vec::with_capacity(request.encoded_len()), IndexSet::<String, RandomState>::default());
-        let left_out = translation.visit(request, &mut |series| {
-            out.put_nested(self.numbers().request_series, |out| encoder.series(&series, out));
-            if self == Self::V1 && with_metadata && !described.contains(&series.family.name) {
-                described.insert(series.family.name.clone());
-                out.put_nested(3, |out| encoder.metadata(series.family, out));
-            }
-        });
-        if self == Self::V1 {
-            return (out, left_out);
-        }
-        let mut symbols = Vec::with_capacity(out.len() * 2);
-        encoder.symbols.iter().for_each(|symbol| symbols.put_delimited(4, symbol.as_bytes()));
-        symbols.append(&mut out);
-        (symbols, left_out)
-    }
-
     fn numbers(self) -> Numbers {
         match self {
             Self::V1 => Numbers { request_series: 1, series_exemplars: 3, series_histograms: 4 },
@@ -75,29 +49,112 @@ impl Protocol {
     }
 }
 
-struct Encoder {
+/// Keeps its buffers from one request to the next, since fresh memory costs more than filling it.
+pub struct Encoder {
+    translation: Translation,
+    described: Described,
+    message: Message,
+    snappy: snap::raw::Encoder,
+    compressed: Vec<u8>,
+}
+
+struct Message {
+    bytes: Vec<u8>,
+    fields: Fields,
+    /// 1.0 describes a family once in a request, and only if asked to.
+    described_families: Option<HashSet<String>>,
+}
+
+struct Fields {
     protocol: Protocol,
     /// 2.0 names each string once, and then refers to it.
-    symbols: IndexSet<String, RandomState>,
+    symbols: IndexSet<Box<[u8]>, RandomState>,
+    /// The symbols of the last series' labels, most of which the next one repeats.
+    recent: Vec<usize>,
 }
 
 impl Encoder {
+    /// 2.0 always has metadata.
+    pub fn new(protocol: Protocol, translation: Translation, with_metadata: bool) -> Self {
+        let message = Message {
+            bytes: Vec::new(),
+            fields: Fields { protocol, symbols: IndexSet::default(), recent: Vec::new() },
+            described_families: (with_metadata && protocol == Protocol::V1).then(HashSet::default),
+        };
+        let (described, compressed) = Default::default();
+        Self { translation, described, message, snappy: snap::raw::Encoder::new(), compressed }
+    }
+
+    /// The compressed message, and how many points it had to leave out.
+    pub fn encode(&mut self, request: &Request) -> Result<(&[u8], usize), TooLarge> {
+        self.message.begin();
+        let left_out = self.translation.run(request, &mut self.described, &mut self.message)?;
+        let message = self.message.finish();
+        let room = snap::raw::max_compress_len(message.len());
+        self.compressed.resize(room.max(self.compressed.len()), 0);
+        let length = self.snappy.compress(message, &mut self.compressed).map_err(|_| TooLarge)?;
+        Ok((&self.compressed[..length], left_out))
+    }
+}
+
+impl Message {
+    fn begin(&mut self) {
+        self.bytes.clear();
+        self.described_families.iter_mut().for_each(HashSet::clear);
+        self.fields.symbols.clear();
+        self.fields.symbols.insert(Box::default());
+    }
+
+    fn finish(&mut self) -> &[u8] {
+        if self.fields.protocol == Protocol::V2 {
+            // A reader that streams needs the symbols before the series.
+            let series_len = self.bytes.len();
+            self.fields.symbols.iter().for_each(|symbol| self.bytes.put_delimited(4, symbol));
+            self.bytes.rotate_left(series_len);
+        }
+        &self.bytes
+    }
+}
+
+impl Sink for Message {
+    const TAKES_NATIVE_HISTOGRAMS: bool = true;
+
+    #[inline]
+    fn take(&mut self, series: &Series<'_>) {
+        let Self { bytes: out, fields, described_families } = self;
+        let expected_len = if fields.protocol == Protocol::V1 { series.labels.size() } else { 0 };
+        let number = fields.protocol.numbers().request_series;
+        out.put_nested_of_about(number, expected_len, |out| fields.series(series, out));
+        if let Some(described) = described_families.as_mut().filter(|all| !all.contains(&series.family.name))
+        {
+            described.insert(series.family.name.clone());
+            out.put_nested(3, |out| fields.metadata(series.family, out));
+        }
+    }
+}
+
+impl Fields {
+    #[inline]
     fn series(&mut self, series: &Series<'_>, out: &mut Vec<u8>) {
         let (numbers, is_v2) = (self.protocol.numbers(), self.protocol == Protocol::V2);
-        self.labels(series.labels, out);
+        let put_times = |out: &mut Vec<u8>, time_number, start_number| {
+            out.put_varint_field(time_number, series.unix_millis.cast_unsigned());
+            if is_v2 && series.start_unix_millis != 0 {
+                out.put_varint_field(start_number, series.start_unix_millis.cast_unsigned());
+            }
+        };
+        self.labels(series.labels.iter(), out);
         match series.value {
             Value::Float(value) => out.put_nested(2, |out| {
                 out.put_double_field(1, value);
-                out.put_varint_field(2, series.unix_millis.cast_unsigned());
-                if is_v2 && series.start_unix_millis != 0 {
-                    out.put_varint_field(3, series.start_unix_millis.cast_unsigned());
-                }
+                put_times(out, 2, 3);
             }),
-            Value::Native(point) => out.put_nested(numbers.series_histograms, |out| {
-                native_histogram(point, series.unix_millis, out)
+            Value::Native(native) => out.put_nested(numbers.series_histograms, |out| {
+                native_histogram(native, out);
+                put_times(out, 15, 17);
             }),
         }
-        for exemplar in &series.exemplars {
+        for exemplar in series.exemplars {
             out.put_nested(numbers.series_exemplars, |out| self.exemplar(exemplar, out));
         }
         if is_v2 {
@@ -106,16 +163,18 @@ impl Encoder {
     }
 
     /// Labels are field 1 of a series and of an exemplar.
-    fn labels(&mut self, labels: &Labels<'_>, out: &mut Vec<u8>) {
+    #[inline]
+    fn labels<'a>(&mut self, labels: impl Iterator<Item = (&'a [u8], &'a [u8])>, out: &mut Vec<u8>) {
         match self.protocol {
-            Protocol::V1 => labels.iter().for_each(|(name, value)| {
-                out.put_nested(1, |out| {
-                    out.put_text(1, name);
-                    out.put_text(2, value);
-                });
+            Protocol::V1 => labels.for_each(|(name, value)| {
+                out.put_header(1, wire::delimited_len(name.len()) + wire::delimited_len(value.len()));
+                out.put_delimited(1, name);
+                out.put_delimited(2, value);
             }),
             Protocol::V2 => out.put_nested(1, |out| {
-                labels.iter().flat_map(<[&str; 2]>::from).for_each(|text| out.put_varint(self.symbol(text)));
+                for (position, text) in labels.flat_map(<[&[u8]; 2]>::from).enumerate() {
+                    out.put_varint(self.symbol_at(position, text) as u64);
+                }
             }),
         }
     }
@@ -123,11 +182,10 @@ impl Encoder {
     fn exemplar(&mut self, exemplar: &Exemplar, out: &mut Vec<u8>) {
         let mut labels = Labels::default();
         labels.extend(exemplar.filtered_attributes.iter().map(|pair| (&pair.key, text(pair.value.as_ref()))));
-        labels.extend(
-            [("trace_id", &exemplar.trace_id), ("span_id", &exemplar.span_id)]
-                .map(|(name, id)| (name, const_hex::encode(id))),
-        );
-        self.labels(&labels, out);
+        for (name, id) in [("trace_id", &exemplar.trace_id), ("span_id", &exemplar.span_id)] {
+            labels.extend((!id.is_empty()).then(|| (name, const_hex::encode(id))));
+        }
+        self.labels(labels.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes())), out);
         out.put_double_field(2, exemplar_value(exemplar));
         out.put_varint_field(3, exemplar.time_unix_nano / 1_000_000);
     }
@@ -147,50 +205,47 @@ impl Encoder {
                 .for_each(|(number, text)| out.put_text(number, text)),
             Protocol::V2 => [(3, help), (4, unit)]
                 .into_iter()
-                .for_each(|(number, text)| out.put_varint_field(number, self.symbol(text))),
+                .for_each(|(number, text)| out.put_varint_field(number, self.symbol(text.as_bytes()) as u64)),
         }
     }
 
-    fn symbol(&mut self, text: &str) -> u64 {
-        self.symbols.get_index_of(text).unwrap_or_else(|| self.symbols.insert_full(text.to_owned()).0) as u64
+    fn symbol_at(&mut self, position: usize, text: &[u8]) -> usize {
+        self.recent.resize(self.recent.len().max(position + 1), 0);
+        if self.symbols.get_index(self.recent[position]).is_none_or(|recent| **recent != *text) {
+            self.recent[position] = self.symbol(text);
+        }
+        self.recent[position]
+    }
+
+    fn symbol(&mut self, text: &[u8]) -> usize {
+        self.symbols.get_index_of(text).unwrap_or_else(|| self.symbols.insert_full(text.into()).0)
     }
 }
 
-fn native_histogram(point: &ExponentialHistogramDataPoint, unix_millis: i64, out: &mut Vec<u8>) {
-    let merged_steps = (point.scale - HIGHEST_SCALE).clamp(0, 32);
-    out.put_varint_field(1, point.count);
-    out.put_double_field(3, point.sum.unwrap_or(0.0));
-    out.put_varint_field(4, zigzag(point.scale.min(HIGHEST_SCALE).into()));
-    out.put_double_field(5, point.zero_threshold);
-    out.put_varint_field(6, point.zero_count);
-    for (spans, buckets) in [(8, &point.negative), (11, &point.positive)] {
-        let Some(Buckets { offset, bucket_counts }) =
-            buckets.as_ref().filter(|buckets| !buckets.bucket_counts.is_empty())
-        else {
-            continue;
-        };
-        let indexed: Vec<_> =
-            (i64::from(*offset)..).map(|index| index >> merged_steps).zip(bucket_counts).collect();
-        let counts = indexed
-            .chunk_by(|a, b| a.0 == b.0)
-            .map(|merged| merged.iter().fold(0u64, |sum, (_, count)| sum.saturating_add(**count)));
-        out.put_nested(spans, |out| {
-            // A bucket is numbered by its upper bound here, and by its lower one in OTLP.
-            out.put_varint_field(1, zigzag(indexed[0].0 + 1));
-            out.put_varint_field(2, counts.clone().count() as u64);
-        });
-        out.put_nested(spans + 1, |out| {
-            let mut before = 0;
-            counts.for_each(|count| {
-                out.put_varint(zigzag(
-                    count.wrapping_sub(std::mem::replace(&mut before, count)).cast_signed(),
-                ))
+fn native_histogram(native: &Native, out: &mut Vec<u8>) {
+    out.put_varint_field(1, native.count);
+    out.put_double_field(3, native.sum);
+    out.put_varint_field(4, zigzag(native.schema.into()));
+    out.put_double_field(5, native.zero_threshold);
+    out.put_varint_field(6, native.zero_count);
+    for (spans, deltas, buckets) in [(8, 9, &native.negative), (11, 12, &native.positive)] {
+        let mut end = -native.index_shift();
+        for span in buckets.chunk_by(|a, b| a.index + 1 == b.index) {
+            out.put_nested(spans, |out| {
+                out.put_varint_field(1, zigzag(span[0].index - end));
+                out.put_varint_field(2, span.len() as u64);
             });
+            end = span[0].index + span.len() as i64;
+        }
+        out.put_nested(deltas, |out| {
+            let mut before = 0;
+            for bucket in buckets {
+                out.put_varint(zigzag(bucket.count.wrapping_sub(before).cast_signed()));
+                before = bucket.count;
+            }
         });
     }
-    out.put_varint_field(15, unix_millis.cast_unsigned());
-}
-
-fn zigzag(value: i64) -> u64 {
-    ((value << 1) ^ (value >> 63)).cast_unsigned()
+    if !native.bounds.is_empty() {
+        out.put_nested(16, |out| out.extend(native.bounds.iter().flat_map(|bound| bound.to_le_bytes())));
+    }
 }

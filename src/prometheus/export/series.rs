@@ -1,45 +1,24 @@
-//! Flattens OTLP metrics into series.
+//! Flattens the points of a metric into series.
 
-use std::borrow::Cow;
+use opentelemetry_proto::tonic::metrics::v1::{Exemplar, exemplar};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use glob::Pattern;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue};
-use opentelemetry_proto::tonic::metrics::v1::metric::Data;
-use opentelemetry_proto::tonic::metrics::v1::{
-    Exemplar, ExponentialHistogramDataPoint, Metric, exemplar, number_data_point,
-};
-use serde_json::json;
-
-use super::Strategy;
-use crate::otlp::{AttributeValue, MetricGroup, Request};
-use crate::prometheus::encode::{CUMULATIVE, NO_RECORDED_VALUE, OWN_SCOPE, TYPE_KEY};
-use crate::prometheus::families::MetricType;
-use crate::prometheus::scanner::METRIC_NAME;
+use super::points::{Kind, Metric, Point};
+use super::row::{Row, SeriesLabels};
+use crate::prometheus::families::{MetricType, created_name};
+use crate::prometheus::native::Native;
 use crate::prometheus::series::format_bound;
-use crate::prometheus::{Format, Labels};
 
 /// The NaN with which Prometheus marks the end of a series.
 pub const STALE: u64 = 0x7ff0_0000_0000_0002;
-/// Native histograms have no coarser buckets than these.
-const LOWEST_SCALE: i32 = -4;
-const IDENTITY_KEYS: [&str; 3] = ["service.name", "service.namespace", "service.instance.id"];
-/// What a scrape itself says of a resource, and so is no news for `target_info`.
-const SCRAPE_KEYS: [&str; 3] = ["server.address", "server.port", "url.scheme"];
+/// Each bucket repeats the labels of its point, so a request can grow many times over. Prometheus
+/// takes messages of 32 MiB at most.
+const MAX_LABEL_BYTES: usize = 16 << 20;
+const NANOS_PER_MILLI: u64 = 1_000_000;
+const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
-#[derive(Debug, Default)]
-pub struct Translation {
-    pub strategy: Strategy,
-    /// Put before every name, with `_`.
-    pub namespace: String,
-    /// Added where a series lacks them.
-    pub constant_labels: Labels<'static>,
-    /// Resource attributes that become labels, and those that never do.
-    pub included: Vec<Pattern>,
-    pub excluded: Vec<Pattern>,
-    pub scope_labels: bool,
-    pub target_info: bool,
-}
+#[derive(Debug, thiserror::Error)]
+#[error("the labels of its series come to more than 16 MiB")]
+pub struct TooLarge;
 
 pub struct Family<'a> {
     pub name: String,
@@ -50,275 +29,218 @@ pub struct Family<'a> {
 
 pub struct Series<'a> {
     pub family: &'a Family<'a>,
-    /// With the name.
-    pub labels: &'a Labels<'a>,
+    pub labels: SeriesLabels<'a>,
     pub value: Value<'a>,
     pub unix_millis: i64,
     pub start_unix_millis: i64,
-    pub exemplars: Vec<&'a Exemplar>,
+    pub exemplars: &'a [Exemplar],
 }
 
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
     Float(f64),
-    Native(&'a ExponentialHistogramDataPoint),
+    Native(&'a Native),
 }
 
-impl Translation {
-    /// Returns how many points have no form in Prometheus: deltas, mostly.
-    pub fn visit(&self, request: &Request, visit: &mut dyn FnMut(Series<'_>)) -> usize {
-        let mut left_out = 0;
-        request.for_each_metric_group(|group| left_out += self.visit_group(&group, visit));
-        left_out
+/// Where series go.
+pub trait Sink {
+    const TAKES_NATIVE_HISTOGRAMS: bool;
+
+    fn take(&mut self, series: &Series<'_>);
+}
+
+pub struct Flattener<'s, S> {
+    outlet: Outlet<'s, S>,
+    /// Each bound of the last point, with its text. The next is likely to have the same.
+    bounds: Vec<(f64, String)>,
+    /// Points that have no form in Prometheus.
+    pub left_out: usize,
+}
+
+struct Outlet<'s, S> {
+    sink: &'s mut S,
+    room: usize,
+    latest_unix_nanos: Option<u64>,
+}
+
+/// The names of the series that the points of a histogram or summary give.
+#[derive(Default)]
+struct PartNames {
+    count: String,
+    sum: String,
+    bucket: String,
+}
+
+impl<'s, S: Sink> Flattener<'s, S> {
+    pub fn new(sink: &'s mut S) -> Self {
+        let outlet = Outlet { sink, room: MAX_LABEL_BYTES, latest_unix_nanos: None };
+        Self { outlet, bounds: Vec::new(), left_out: 0 }
     }
 
-    fn visit_group(&self, group: &MetricGroup<'_>, visit: &mut dyn FnMut(Series<'_>)) -> usize {
-        let (resource, mut left_out, mut latest, mut are_all_scraped) =
-            (group.resource().attributes, 0, None, true);
-        let mut note_time = |series: Series<'_>| {
-            let is_stale = matches!(series.value, Value::Float(value) if value.to_bits() == STALE);
-            latest = latest.max((!is_stale).then_some(series.unix_millis));
-            visit(series);
+    /// The time of the latest point with a value since the last call.
+    pub fn take_latest_unix_nanos(&mut self) -> Option<u64> {
+        self.outlet.latest_unix_nanos.take()
+    }
+
+    pub fn metric(
+        &mut self,
+        metric: &Metric<'_>,
+        kind: Kind,
+        family: &Family<'_>,
+        row: &mut Row,
+    ) -> Result<(), TooLarge> {
+        let is_native = kind == Kind::Exponential
+            || (kind == Kind::Histogram && metric.was_native && S::TAKES_NATIVE_HISTOGRAMS);
+        let bound_label = match kind {
+            Kind::Histogram if !is_native => Some("le"),
+            Kind::Summary => Some("quantile"),
+            _ => None,
         };
-        for (scope, metrics) in group.scopes() {
-            let shared =
-                [false, true].map(|is_scraped| self.shared_labels(&resource, Some(&scope), is_scraped));
-            for metric in metrics {
-                let scraped_as = text_of(&metric.metadata, TYPE_KEY)
-                    .and_then(|word| MetricType::parse(&word, Format::OpenMetrics));
-                are_all_scraped &= scraped_as.is_some();
-                let strategy = if scraped_as.is_some() { Strategy::NoTranslation } else { self.strategy };
-                let (family, shared) =
-                    (self.family(&metric, scraped_as, strategy), &shared[usize::from(scraped_as.is_some())]);
-                left_out +=
-                    Flattener { family: &family, shared, strategy, visit: &mut note_time }.metric(&metric);
+        let names = bound_label.map_or_else(PartNames::default, |_| PartNames::of(&family.name));
+        let created = metric.had_created_series.then(|| Family {
+            name: created_name(&family.name, kind == Kind::Counter),
+            kind: MetricType::Gauge,
+            help: family.help,
+            unit: "",
+        });
+        let mut point = Point::default();
+        for encoded in metric.points() {
+            point.read(kind, encoded);
+            let native = (is_native && S::TAKES_NATIVE_HISTOGRAMS).then(|| point.to_native(kind)).flatten();
+            if is_native && native.is_none() {
+                self.left_out += 1;
+                continue;
+            }
+            row.fit(&mut point.attributes, bound_label);
+            match (kind, &native) {
+                (_, Some(native)) => self.whole(family, row, &point, Value::Native(native))?,
+                (Kind::Histogram, _) => {
+                    point.exemplars.sort_by(|a, b| exemplar_value(a).total_cmp(&exemplar_value(b)));
+                    self.histogram(family, row, &point, &names, metric.scraped_as.is_some())?
+                }
+                (Kind::Summary, _) => self.summary(family, row, &point, &names)?,
+                _ => self.whole(family, row, &point, Value::Float(point.numbers.value))?,
+            }
+            let start = point.numbers.start_unix_nanos;
+            if let Some(created) = created.as_ref().filter(|_| start != 0 || point.numbers.is_stale) {
+                let seconds = (start / NANOS_PER_SECOND) as f64 + (start % NANOS_PER_SECOND) as f64 / 1e9;
+                self.outlet.give((created, row, &point), &created.name, "", Value::Float(seconds), &[])?;
             }
         }
-        let is_news =
-            |key: &str| !(IDENTITY_KEYS.contains(&key) || (are_all_scraped && SCRAPE_KEYS.contains(&key)));
-        let news: Vec<_> = resource.iter().filter(|attribute| is_news(&attribute.key)).cloned().collect();
-        if let Some(unix_millis) = latest.filter(|_| self.target_info && !news.is_empty()) {
-            let family = Family {
-                name: self.prefixed("target_info".to_owned()),
-                kind: MetricType::Gauge,
-                help: "Target metadata",
-                unit: "",
-            };
-            let shared = &self.shared_labels(&resource, None, are_all_scraped);
-            let mut flattener = Flattener { family: &family, shared, strategy: self.strategy, visit };
-            flattener.point(&news, unix_millis.cast_unsigned() * 1_000_000, 0, 0).emit(
-                "",
-                Value::Float(1.0),
-                Vec::new(),
-            );
-        }
-        left_out
+        Ok(())
     }
 
-    fn family<'a>(
-        &self,
-        metric: &'a Metric,
-        scraped_as: Option<MetricType>,
-        strategy: Strategy,
-    ) -> Family<'a> {
-        let kind = match (&metric.data, scraped_as) {
-            (Some(Data::Sum(sum)), _) if sum.is_monotonic => MetricType::Counter,
-            (Some(Data::Histogram(_) | Data::ExponentialHistogram(_)), _) => MetricType::Histogram,
-            (Some(Data::Summary(_)), _) => MetricType::Summary,
-            (_, Some(MetricType::Unknown)) => MetricType::Unknown,
-            _ => MetricType::Gauge,
-        };
-        let name = self.prefixed(strategy.metric(&metric.name, &metric.unit, kind));
-        Family { name, kind, help: &metric.description, unit: &metric.unit }
+    /// A point that is one series. `row` must have been fitted to it.
+    #[inline]
+    pub fn whole(
+        &mut self,
+        family: &Family<'_>,
+        row: &Row,
+        point: &Point<'_>,
+        value: Value<'_>,
+    ) -> Result<(), TooLarge> {
+        self.outlet.give((family, row, point), &family.name, "", value, &point.exemplars)
     }
 
-    fn prefixed(&self, name: String) -> String {
-        if self.namespace.is_empty() { name } else { format!("{}_{name}", self.namespace) }
-    }
-
-    /// The labels that a resource and scope give to each of their series.
-    fn shared_labels(
-        &self,
-        resource: &[KeyValue],
-        scope: Option<&InstrumentationScope>,
+    fn histogram(
+        &mut self,
+        family: &Family<'_>,
+        row: &Row,
+        point: &Point<'_>,
+        names: &PartNames,
         is_scraped: bool,
-    ) -> Labels<'static> {
-        let mut labels = self.constant_labels.clone();
-        let matches = |patterns: &[Pattern], key| patterns.iter().any(|pattern| pattern.matches(key));
-        let promoted = resource
-            .iter()
-            .filter(|pair| matches(&self.included, &pair.key) && !matches(&self.excluded, &pair.key));
-        labels.extend(promoted.map(|pair| (self.strategy.label(&pair.key), text(pair.value.as_ref()))));
-        if let Some(scope) =
-            scope.filter(|scope| scope.name != OWN_SCOPE && (self.scope_labels || is_scraped))
-        {
-            labels.extend(scope.attributes.iter().map(|pair| {
-                (format!("otel_scope_{}", self.strategy.label(&pair.key)), text(pair.value.as_ref()))
-            }));
-            labels.extend([("otel_scope_name", &scope.name), ("otel_scope_version", &scope.version)]);
+    ) -> Result<(), TooLarge> {
+        let (of, mut exemplars, mut cumulative) = ((family, row, point), &point.exemplars[..], 0u64);
+        self.outlet.totals(of, names, point.numbers.sum)?;
+        for (index, (bound, count)) in point.bounds().zip(point.bucket_counts()).enumerate() {
+            cumulative = cumulative.saturating_add(count);
+            let within;
+            (within, exemplars) =
+                exemplars.split_at(exemplars.partition_point(|exemplar| exemplar_value(exemplar) <= bound));
+            let (bound, value) = (spelled(&mut self.bounds, index, bound), Value::Float(cumulative as f64));
+            self.outlet.give(of, &names.bucket, bound, value, newest(within))?;
         }
-        let [name, namespace, instance] = IDENTITY_KEYS.map(|key| text_of(resource, key));
-        let job = match (namespace.filter(|_| !is_scraped), name) {
-            (Some(namespace), Some(name)) => Some(format!("{namespace}/{name}").into()),
-            (_, name) => name,
-        };
-        labels.extend(
-            [("job", job), ("instance", instance)]
-                .into_iter()
-                .filter_map(|(label, value)| Some((label, value?))),
-        );
-        labels
+        // Relabeling may have dropped every bucket.
+        if is_scraped && point.bucket_counts().next().is_none() {
+            return Ok(());
+        }
+        self.outlet.give(
+            of,
+            &names.bucket,
+            "+Inf",
+            Value::Float(point.numbers.count as f64),
+            newest(exemplars),
+        )
+    }
+
+    fn summary(
+        &mut self,
+        family: &Family<'_>,
+        row: &Row,
+        point: &Point<'_>,
+        names: &PartNames,
+    ) -> Result<(), TooLarge> {
+        let of = (family, row, point);
+        self.outlet.totals(of, names, point.numbers.sum.or(Some(0.0)))?;
+        point.quantiles().enumerate().try_for_each(|(index, at)| {
+            let quantile = spelled(&mut self.bounds, index, at.quantile);
+            self.outlet.give(of, &family.name, quantile, Value::Float(at.value), &[])
+        })
     }
 }
 
-struct Flattener<'a> {
-    family: &'a Family<'a>,
-    shared: &'a Labels<'a>,
-    strategy: Strategy,
-    visit: &'a mut dyn FnMut(Series<'_>),
-}
+/// What the series of one point have in common.
+type Of<'a> = (&'a Family<'a>, &'a Row, &'a Point<'a>);
 
-impl Flattener<'_> {
-    fn metric(&mut self, metric: &Metric) -> usize {
-        macro_rules! open {
-            ($point:ident) => {
-                self.point(
-                    &$point.attributes,
-                    $point.time_unix_nano,
-                    $point.start_time_unix_nano,
-                    $point.flags,
-                )
-            };
-        }
-        let is_delta = |temporality: i32| temporality as u64 != CUMULATIVE;
-        let numbers = match &metric.data {
-            Some(Data::Sum(data)) if is_delta(data.aggregation_temporality) => return data.data_points.len(),
-            Some(Data::Histogram(data)) if is_delta(data.aggregation_temporality) => {
-                return data.data_points.len();
-            }
-            Some(Data::ExponentialHistogram(data)) if is_delta(data.aggregation_temporality) => {
-                return data.data_points.len();
-            }
-            Some(Data::Gauge(data)) => &data.data_points,
-            Some(Data::Sum(data)) => &data.data_points,
-            Some(Data::Histogram(data)) => {
-                for point in &data.data_points {
-                    let (mut open, mut below, mut cumulative) = (open!(point), f64::NEG_INFINITY, 0u64);
-                    open.totals(point.count, point.sum);
-                    for (&bound, &count) in
-                        point.explicit_bounds.iter().chain([&f64::INFINITY]).zip(&point.bucket_counts)
-                    {
-                        cumulative = cumulative.saturating_add(count);
-                        let within = point.exemplars.iter().filter(|exemplar| {
-                            below < exemplar_value(exemplar) && exemplar_value(exemplar) <= bound
-                        });
-                        open.labels.set("le", format_bound(bound));
-                        open.emit("_bucket", Value::Float(cumulative as f64), within.take(1).collect());
-                        below = bound;
-                    }
-                }
-                return 0;
-            }
-            Some(Data::Summary(data)) => {
-                for point in &data.data_points {
-                    let mut open = open!(point);
-                    open.totals(point.count, Some(point.sum));
-                    for quantile in &point.quantile_values {
-                        open.labels.set("quantile", format_bound(quantile.quantile));
-                        open.emit("", Value::Float(quantile.value), Vec::new());
-                    }
-                }
-                return 0;
-            }
-            Some(Data::ExponentialHistogram(data)) => {
-                let (fine, coarse): (Vec<_>, Vec<_>) =
-                    data.data_points.iter().partition(|point| point.scale >= LOWEST_SCALE);
-                fine.into_iter().for_each(|point| {
-                    open!(point).emit("", Value::Native(point), point.exemplars.iter().collect())
-                });
-                return coarse.len();
-            }
-            None => return 0,
-        };
-        for point in numbers {
-            let value = match point.value {
-                Some(number_data_point::Value::AsInt(value)) => value as f64,
-                Some(number_data_point::Value::AsDouble(value)) => value,
-                None => 0.0,
-            };
-            open!(point).emit("", Value::Float(value), point.exemplars.iter().collect());
-        }
-        0
+impl<S: Sink> Outlet<'_, S> {
+    fn totals(&mut self, of: Of<'_>, names: &PartNames, sum: Option<f64>) -> Result<(), TooLarge> {
+        self.give(of, &names.count, "", Value::Float(of.2.numbers.count as f64), &[])?;
+        sum.map_or(Ok(()), |sum| self.give(of, &names.sum, "", Value::Float(sum), &[]))
     }
 
-    fn point<'p>(
-        &'p mut self,
-        attributes: &'p [KeyValue],
-        unix_nanos: u64,
-        start_unix_nanos: u64,
-        flags: u32,
-    ) -> OpenPoint<'p> {
-        let mut labels = Labels::default();
-        for KeyValue { key, value, .. } in attributes.iter().filter(|pair| !pair.key.is_empty()) {
-            let (name, value) = (self.strategy.label(key), text(value.as_ref()));
-            // Keys that differ only in what is escaped share a label.
-            let value = match labels.get(&name) {
-                "" => value,
-                earlier => format!("{earlier};{value}").into(),
-            };
-            labels.set(name, value);
-        }
-        for (name, value) in self.shared.iter() {
-            if matches!(name, "job" | "instance") {
-                labels.set(name, value)
-            } else {
-                labels.fill(name, value)
-            }
-        }
-        let [unix_millis, start_unix_millis] =
-            [unix_nanos, start_unix_nanos].map(|nanos| (nanos / 1_000_000).cast_signed());
-        let is_stale = u64::from(flags) & NO_RECORDED_VALUE != 0;
-        OpenPoint { family: self.family, labels, unix_millis, start_unix_millis, is_stale, visit: self.visit }
-    }
-}
-
-struct OpenPoint<'a> {
-    family: &'a Family<'a>,
-    labels: Labels<'a>,
-    unix_millis: i64,
-    start_unix_millis: i64,
-    is_stale: bool,
-    visit: &'a mut dyn FnMut(Series<'_>),
-}
-
-impl OpenPoint<'_> {
-    fn totals(&mut self, count: u64, sum: Option<f64>) {
-        self.emit("_count", Value::Float(count as f64), Vec::new());
-        if let Some(sum) = sum {
-            self.emit("_sum", Value::Float(sum), Vec::new());
-        }
-    }
-
-    fn emit(&mut self, suffix: &str, value: Value<'_>, exemplars: Vec<&Exemplar>) {
-        let Self { family, unix_millis, start_unix_millis, .. } = *self;
-        self.labels.set(
-            METRIC_NAME,
-            if suffix.is_empty() {
-                Cow::from(&family.name)
-            } else {
-                format!("{}{suffix}", family.name).into()
-            },
-        );
-        let value = if self.is_stale { Value::Float(f64::from_bits(STALE)) } else { value };
-        (self.visit)(Series {
+    #[inline]
+    fn give(
+        &mut self,
+        (family, row, Point { attributes, numbers, .. }): Of<'_>,
+        name: &str,
+        bound: &str,
+        value: Value<'_>,
+        exemplars: &[Exemplar],
+    ) -> Result<(), TooLarge> {
+        let labels = SeriesLabels { row, attributes, name, bound };
+        self.room = self.room.checked_sub(labels.size()).ok_or(TooLarge)?;
+        self.latest_unix_nanos =
+            self.latest_unix_nanos.max((!numbers.is_stale).then_some(numbers.unix_nanos));
+        self.sink.take(&Series {
             family,
-            labels: &self.labels,
-            value,
-            unix_millis,
-            start_unix_millis,
+            labels,
+            value: if numbers.is_stale { Value::Float(f64::from_bits(STALE)) } else { value },
+            unix_millis: (numbers.unix_nanos / NANOS_PER_MILLI).cast_signed(),
+            start_unix_millis: (numbers.start_unix_nanos / NANOS_PER_MILLI).cast_signed(),
             exemplars,
         });
+        Ok(())
     }
+}
+
+impl PartNames {
+    fn of(family: &str) -> Self {
+        let [count, sum, bucket] = ["_count", "_sum", "_bucket"].map(|suffix| [family, suffix].concat());
+        Self { count, sum, bucket }
+    }
+}
+
+/// `index` must be at most one past the last.
+fn spelled(known: &mut Vec<(f64, String)>, index: usize, bound: f64) -> &str {
+    if known.get(index).is_none_or(|(known, _)| *known != bound) {
+        known.truncate(index);
+        known.push((bound, format_bound(bound)));
+    }
+    &known[index].1
+}
+
+fn newest(exemplars: &[Exemplar]) -> &[Exemplar] {
+    exemplars.iter().max_by_key(|exemplar| exemplar.time_unix_nano).map_or(&[], std::slice::from_ref)
 }
 
 pub fn exemplar_value(exemplar: &Exemplar) -> f64 {
@@ -326,40 +248,5 @@ pub fn exemplar_value(exemplar: &Exemplar) -> f64 {
         Some(exemplar::Value::AsInt(value)) => value as f64,
         Some(exemplar::Value::AsDouble(value)) => value,
         None => 0.0,
-    }
-}
-
-fn text_of<'a>(attributes: &'a [KeyValue], key: &str) -> Option<Cow<'a, str>> {
-    attributes
-        .iter()
-        .find(|pair| pair.key == key)
-        .map(|pair| text(pair.value.as_ref()))
-        .filter(|text| !text.is_empty())
-}
-
-/// Arrays and maps become JSON, and bytes base64.
-pub fn text(value: Option<&AnyValue>) -> Cow<'_, str> {
-    match value.and_then(|value| value.value.as_ref()) {
-        None => "".into(),
-        Some(AttributeValue::StringValue(text)) => text.into(),
-        Some(AttributeValue::BytesValue(bytes)) => BASE64_STANDARD.encode(bytes).into(),
-        Some(AttributeValue::DoubleValue(double)) => double.to_string().into(),
-        Some(_) => as_json(value).to_string().into(),
-    }
-}
-
-fn as_json(value: Option<&AnyValue>) -> serde_json::Value {
-    match value.and_then(|value| value.value.as_ref()) {
-        None | Some(AttributeValue::StringValueStrindex(_)) => json!(null),
-        Some(AttributeValue::BoolValue(value)) => json!(value),
-        Some(AttributeValue::IntValue(value)) => json!(value),
-        Some(AttributeValue::DoubleValue(value)) => json!(value),
-        Some(AttributeValue::StringValue(_) | AttributeValue::BytesValue(_)) => json!(text(value)),
-        Some(AttributeValue::ArrayValue(array)) => {
-            array.values.iter().map(|item| as_json(Some(item))).collect()
-        }
-        Some(AttributeValue::KvlistValue(map)) => {
-            map.values.iter().map(|pair| (&pair.key, as_json(pair.value.as_ref()))).collect()
-        }
     }
 }

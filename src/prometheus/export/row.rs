@@ -1,0 +1,131 @@
+//! Puts the labels of a series in order.
+//!
+//! A point nearly always has the keys of the point before it. So names are translated, sorted and
+//! merged with the resource's only when the keys change, and otherwise a point just gives values.
+
+use std::collections::BTreeMap;
+
+use super::Strategy;
+use super::points::Attribute;
+use crate::prometheus::scanner::METRIC_NAME;
+
+/// What a label takes in a message beyond its name and value.
+const LABEL_OVERHEAD: usize = 6;
+
+/// The labels that a resource and scope give to each of their series.
+pub type Shared = BTreeMap<String, String>;
+
+pub struct Row {
+    shared: Shared,
+    strategy: Strategy,
+    /// The keys and the bound's label that `columns` are arranged for.
+    keys: Vec<Box<[u8]>>,
+    bound_label: Option<&'static str>,
+    /// Sorted by name; empty until the first point.
+    columns: Vec<Column>,
+    /// Attributes whose keys differ only in what is escaped: the second's value joins the first's.
+    joins: Vec<(usize, usize)>,
+}
+
+struct Column {
+    name: String,
+    source: Source,
+    /// For when the source has no value.
+    shared: String,
+}
+
+#[derive(Clone, Copy)]
+enum Source {
+    Attribute(usize),
+    Name,
+    Bound,
+    Shared,
+}
+
+/// The labels of one series, its name among them.
+#[derive(Clone, Copy)]
+pub struct SeriesLabels<'a> {
+    pub row: &'a Row,
+    /// Those that the row was last fitted to.
+    pub attributes: &'a [Attribute<'a>],
+    pub name: &'a str,
+    /// The value of `le` or `quantile`.
+    pub bound: &'a str,
+}
+
+impl Row {
+    pub fn new(shared: Shared, strategy: Strategy) -> Self {
+        Self { shared, strategy, keys: Vec::new(), bound_label: None, columns: Vec::new(), joins: Vec::new() }
+    }
+
+    #[inline]
+    pub fn fit(&mut self, attributes: &mut [Attribute<'_>], bound_label: Option<&'static str>) {
+        let has_same_keys = self.keys.len() == attributes.len()
+            && self.keys.iter().zip(&*attributes).all(|(key, attribute)| **key == *attribute.key);
+        if !has_same_keys || self.bound_label != bound_label || self.columns.is_empty() {
+            self.arrange(attributes, bound_label);
+        }
+        for &(first, second) in &self.joins {
+            let (more, value) =
+                (std::mem::take(&mut attributes[second].value), attributes[first].value.to_mut());
+            value.extend((!value.is_empty() && !more.is_empty()).then_some(b';'));
+            value.extend_from_slice(&more);
+        }
+    }
+
+    fn arrange(&mut self, attributes: &[Attribute<'_>], bound_label: Option<&'static str>) {
+        self.keys = attributes.iter().map(|attribute| attribute.key.as_ref().into()).collect();
+        self.bound_label = bound_label;
+        self.joins.clear();
+        let mut by_key = Vec::from_iter(self.keys.iter().zip(0..).filter(|(key, _)| !key.is_empty()));
+        by_key.sort_unstable();
+        let mut sources = BTreeMap::new();
+        for (key, index) in by_key {
+            let name = self.strategy.label(&String::from_utf8_lossy(key)).into_owned();
+            match *sources.entry(name).or_insert(Source::Attribute(index)) {
+                Source::Attribute(first) if first != index => self.joins.push((first, index)),
+                _ => {}
+            }
+        }
+        for name in self.shared.keys() {
+            if matches!(&**name, "job" | "instance") || !sources.contains_key(name) {
+                sources.insert(name.clone(), Source::Shared);
+            }
+        }
+        sources.insert(METRIC_NAME.to_owned(), Source::Name);
+        sources.extend(bound_label.map(|name| (name.to_owned(), Source::Bound)));
+        let column = |(name, source)| Column {
+            shared: self.shared.get(&name).cloned().unwrap_or_default(),
+            name,
+            source,
+        };
+        self.columns = sources.into_iter().map(column).collect();
+    }
+}
+
+impl<'a> SeriesLabels<'a> {
+    /// Names and values in UTF-8, sorted by name. None is empty.
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        self.columns().filter(|(_, value)| !value.is_empty())
+    }
+
+    /// About the bytes that they take when written.
+    #[inline]
+    pub fn size(self) -> usize {
+        self.columns().map(|(name, value)| name.len() + value.len() + LABEL_OVERHEAD).sum()
+    }
+
+    #[inline]
+    fn columns(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        self.row.columns.iter().map(move |Column { name, source, shared }| {
+            let own = match *source {
+                Source::Attribute(index) => &self.attributes[index].value,
+                Source::Name => self.name.as_bytes(),
+                Source::Bound => self.bound.as_bytes(),
+                Source::Shared => &[],
+            };
+            (name.as_bytes(), if own.is_empty() { shared.as_bytes() } else { own })
+        })
+    }
+}
