@@ -139,6 +139,18 @@ fn each_strategy_gives_its_start_times() {
 }
 
 #[test]
+fn a_late_point_is_no_restart() {
+    let at = |seconds, total| request("sum", seconds, json!({ "asDouble": total }));
+    let requests = [at(1, 10), at(3, 30), at(2, 20), at(4, 40)];
+    let expected = ["1000..1000 2, 10.0", "1000..3000 2, 30.0", "1000..2000 2, 20.0", "1000..4000 2, 40.0"];
+    assert_eq!(through("metric_start_time: ", &requests), expected);
+    assert_eq!(
+        through("metric_start_time: {strategy: subtract_initial_point}", &requests),
+        ["1000..3000 2, 20.0", "1000..4000 2, 30.0"]
+    );
+}
+
+#[test]
 fn they_belong_in_pipelines_of_metrics() {
     let folder = Folder::new();
     folder.write("c.yaml", relay("{metric_start_time: }", "{debug: }"));

@@ -16,6 +16,7 @@ use prost::Message;
 
 use self::point::Point;
 use crate::otlp::Group;
+use crate::otlp::schema::Message as Schema;
 use crate::throttle::Throttle;
 
 /// Senders choose the series, so their number is limited.
@@ -48,13 +49,14 @@ impl<T> Memory<T> {
         prepare: impl Fn(&mut Metric) -> bool,
         step: impl Fn(&mut Point, &mut Option<T>) -> bool,
     ) {
-        let resource = self.identity((), &group.decoded_resource().attributes);
+        let mut scratch = Vec::new();
+        let resource = self.identity((), &group.decoded_resource().attributes, &mut scratch);
         let (mut series, now) = (self.series.lock(), Instant::now());
         if let Some(limit) = self.forget_after.filter(|limit| now - series.swept_at >= *limit / 4) {
             series.by_identity.retain(|_, (_, seen)| now - *seen < limit);
             series.swept_at = now;
         }
-        group.edit_metrics(|scope, metric| {
+        group.edit_metrics_if(|data| data != Schema::Gauge, |scope, metric| {
             if !point::is_cumulative(metric) || !prepare(metric) {
                 return false;
             }
@@ -62,27 +64,37 @@ impl<T> Memory<T> {
             let of_metric = self.identity(
                 (resource, &scope.name, &scope.version, &metric.name, &metric.unit, kind),
                 &scope.attributes,
+                &mut scratch,
             );
+            let is_delta = !point::is_cumulative(metric);
             point::retain(metric, |point| {
-                let identity = self.identity(of_metric, point.attributes());
+                // Without them, a point is cheap to copy and to remember.
+                let attributes = std::mem::take(point.attributes_mut());
+                let identity = self.identity(of_metric, &attributes, &mut scratch);
                 let mut remembered = series.by_identity.remove(&identity).map(|(remembered, _)| remembered);
                 let is_kept = step(point, &mut remembered);
+                *point.attributes_mut() = attributes;
                 if series.by_identity.len() < MAX_SERIES {
                     series.by_identity.extend(remembered.map(|remembered| (identity, (remembered, now))));
-                } else if self.overflows.fault() {
-                    tracing::warn!(
-                        "over {MAX_SERIES} cumulative series: each point of a further one counts as its first"
-                    );
+                    return is_kept;
                 }
-                is_kept
+                if self.overflows.fault() {
+                    tracing::warn!("over {MAX_SERIES} cumulative series: further ones give no deltas, and start anew at each point");
+                }
+                // As a delta, each first point would count the whole total again.
+                is_kept && !is_delta
             });
             true
         });
     }
 
     /// The order of the attributes does not matter.
-    fn identity(&self, within: impl Hash, attributes: &[KeyValue]) -> u64 {
-        let each = attributes.iter().map(|attribute| self.hasher.hash_one(attribute.encode_to_vec()));
+    fn identity(&self, within: impl Hash, attributes: &[KeyValue], scratch: &mut Vec<u8>) -> u64 {
+        let each = attributes.iter().map(|attribute| {
+            scratch.clear();
+            attribute.encode_raw(scratch);
+            self.hasher.hash_one(&scratch)
+        });
         self.hasher.hash_one((within, each.fold(0, u64::wrapping_add)))
     }
 }

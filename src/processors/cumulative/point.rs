@@ -66,8 +66,8 @@ pub fn retain(metric: &mut Metric, mut keep: impl FnMut(&mut Point) -> bool) {
 }
 
 impl Point {
-    pub fn attributes(&self) -> &[KeyValue] {
-        of_any!(self, point => &point.attributes)
+    pub fn attributes_mut(&mut self) -> &mut Vec<KeyValue> {
+        of_any!(self, point => &mut point.attributes)
     }
 
     pub fn time(&self) -> u64 {
@@ -88,10 +88,15 @@ impl Point {
             || of_any!(self, point => point.flags & DataPointFlags::NoRecordedValueMask as u32 != 0)
     }
 
-    /// A copy for remembering, without the attributes that are most of its size.
+    /// A copy for remembering, without the exemplars or quantiles, which do not add up.
     pub fn totals(&self) -> Self {
         let mut copy = self.clone();
-        of_any!(&mut copy, point => point.attributes = Vec::new());
+        match &mut copy {
+            Self::Number(point) => point.exemplars = Vec::new(),
+            Self::Histogram(point) => point.exemplars = Vec::new(),
+            Self::Exponential(point) => point.exemplars = Vec::new(),
+            Self::Summary(point) => point.quantile_values = Vec::new(),
+        }
         copy
     }
 

@@ -96,6 +96,11 @@ impl StartTime {
             }
             return !subtracts;
         };
+        // A point that comes late has a lower total without any restart.
+        if point.time() < run.last.time() {
+            point.set_start(run.start.min(point.time()));
+            return !subtracts;
+        }
         if !point.has_no_value() {
             if point.since(&std::mem::replace(&mut run.last, point.totals())).is_none() {
                 (run.start, run.baseline) = (point.time().saturating_sub(RESTART_BEFORE_POINT), None);
