@@ -22,6 +22,12 @@ pub fn parser(criterion: &mut Criterion) {
     group.bench_function("to OTLP, first scrape", |bencher| {
         bencher.iter(|| convert(&mut SeriesCache::new(target.clone())))
     });
+    let pages = [page.clone(), page.replacen("/orders/1\"", "/orders/new\"", 1)];
+    let mut pages = pages.iter().cycle();
+    group.bench_function("to OTLP, one series replaced", |bencher| {
+        bencher
+            .iter(|| warm.convert(pages.next().unwrap().as_bytes(), Format::Text, SystemTime::now()).unwrap())
+    });
     group.bench_function("prometheus-parse: parse only", |bencher| {
         bencher
             .iter(|| prometheus_parse::Scrape::parse(page.lines().map(|line| Ok(line.to_owned()))).unwrap());

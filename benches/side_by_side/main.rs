@@ -54,11 +54,20 @@ async fn main() {
         }
     }
     for (name, peer, scrape) in [
-        ("Scrape to OTLP", Program::Collector, Scrape { is_remote_write: false }),
-        ("Scrape to remote write", Program::Vmagent, Scrape { is_remote_write: true }),
+        ("Scrape to OTLP", Program::Collector, Scrape::usual(false)),
+        ("Scrape to remote write", Program::Vmagent, Scrape::usual(true)),
     ] {
         if name.contains(&arguments.filter) {
             compare(name, &[peer], arguments.runs, async |program| scrape.run(program, &rig).await).await;
+        }
+    }
+    let mut heading = Some(
+        "\n| Work | Targets | Series of each | CPU-s per million (range) | Peak RSS, MiB | CPU per sample, against the first |\n|---|--:|--:|--:|--:|--:|",
+    );
+    for (name, is_remote_write) in [("Tenfold to OTLP", false), ("Tenfold to remote write", true)] {
+        if name.contains(&arguments.filter) {
+            heading.take().inspect(|heading| println!("{heading}"));
+            compare_sizes(name, &Scrape::usual(is_remote_write).and_tenfold(), arguments.runs, &rig).await;
         }
     }
 }
@@ -74,27 +83,47 @@ fn claim_cores() -> usize {
     other
 }
 
-/// Interleaves the programs' runs, so that a drift in the machine's speed touches all alike.
-async fn compare(work: &str, peers: &[Program], runs: u8, run: impl AsyncFn(Program) -> Cost) {
-    let programs = [&[Program::Otolith], peers].concat();
-    let mut costs = vec![Vec::new(); programs.len()];
+/// The costs of each contender. They take turns, so that a drift in the machine's speed touches all alike.
+async fn in_turn<T: Copy>(contenders: &[T], runs: u8, run: impl AsyncFn(T) -> Cost) -> Vec<Vec<Cost>> {
+    let mut costs = vec![Vec::new(); contenders.len()];
     for _ in 0..runs {
-        for (&program, costs) in programs.iter().zip(&mut costs) {
-            costs.push(run(program).await);
+        for (&contender, costs) in contenders.iter().zip(&mut costs) {
+            costs.push(run(contender).await);
         }
     }
+    costs
+}
+
+async fn compare(work: &str, peers: &[Program], runs: u8, run: impl AsyncFn(Program) -> Cost) {
+    let programs = [&[Program::Otolith], peers].concat();
+    let costs = in_turn(&programs, runs, run).await;
     let ours = Cost::median(&costs[0]);
     for (program, costs) in programs.into_iter().zip(costs) {
         let Cost { cpu_per_million: cpu, peak_mib, bytes_per_record } = Cost::median(&costs);
-        let all = || costs.iter().map(|cost| cost.cpu_per_million);
-        let (least, most) = (all().fold(f64::MAX, f64::min), all().fold(0.0, f64::max));
         let share = |theirs: f64, ours: f64| {
             if program == Program::Otolith { String::new() } else { format!("1/{:.1}", theirs / ours) }
         };
         println!(
-            "| {work} | {program:?} | {cpu:.2} ({least:.2}-{most:.2}) | {peak_mib:.0} | {bytes_per_record:.0} | {} | {} |",
+            "| {work} | {program:?} | {} | {peak_mib:.0} | {bytes_per_record:.0} | {} | {} |",
+            cpu_with_range(&costs),
             share(cpu, ours.cpu_per_million),
             share(peak_mib, ours.peak_mib),
         );
     }
+}
+
+async fn compare_sizes(work: &str, loads: &[Scrape], runs: u8, rig: &Rig) {
+    let costs = in_turn(loads, runs, async |load: Scrape| load.run(Program::Otolith, rig).await).await;
+    let first = Cost::median(&costs[0]);
+    for (Scrape { targets, series, .. }, costs) in loads.iter().zip(costs) {
+        let Cost { cpu_per_million, peak_mib, .. } = Cost::median(&costs);
+        let (cpu, ratio) = (cpu_with_range(&costs), cpu_per_million / first.cpu_per_million);
+        println!("| {work} | {targets} | {series} | {cpu} | {peak_mib:.0} | {ratio:.2} times |");
+    }
+}
+
+fn cpu_with_range(costs: &[Cost]) -> String {
+    let all = || costs.iter().map(|cost| cost.cpu_per_million);
+    let (least, most) = (all().fold(f64::MAX, f64::min), all().fold(0.0, f64::max));
+    format!("{:.2} ({least:.2}-{most:.2})", Cost::median(costs).cpu_per_million)
 }

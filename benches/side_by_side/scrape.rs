@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use otolith::internal::Signal;
+use otolith::internal::{Batch, Encoding, Origin, Signal};
 use parking_lot::Mutex;
 use prost::Message;
 use serde_json::{Value, json};
@@ -15,12 +15,16 @@ use crate::support::server::{Options, Server, response};
 use crate::support::telemetry::{self, Export};
 use crate::support::{eventually, unused_address};
 
-const TARGETS: u64 = 100;
-const SERIES: u64 = 2000;
+const USUAL_TARGETS: u64 = 100;
+const USUAL_SERIES: u64 = 2000;
 const INTERVAL: Duration = Duration::from_secs(4);
 
+#[derive(Clone, Copy)]
 pub struct Scrape {
-    pub is_remote_write: bool,
+    is_remote_write: bool,
+    pub targets: u64,
+    /// Of each target.
+    pub series: u64,
 }
 
 #[derive(Message)]
@@ -31,14 +35,24 @@ struct WriteRequest {
 }
 
 impl Scrape {
+    pub fn usual(is_remote_write: bool) -> Self {
+        Self { is_remote_write, targets: USUAL_TARGETS, series: USUAL_SERIES }
+    }
+
+    /// This load, and the two ways to ten times its series.
+    pub fn and_tenfold(self) -> [Self; 3] {
+        [self, Self { targets: self.targets * 10, ..self }, Self { series: self.series * 10, ..self }]
+    }
+
     pub async fn run(&self, program: Program, rig: &Rig) -> Cost {
-        let page = Bytes::from(telemetry::page(SERIES));
+        let page = Bytes::from(telemetry::page(self.series));
         let exporter = Server::start(Options::default(), move |_| {
             std::future::ready(response(200, &[("content-type", "text/plain")], page.clone()))
         })
         .await;
         let (tally, is_remote_write) = (Arc::new(Mutex::new((0, 0))), self.is_remote_write);
-        let shared = tally.clone();
+        let (shared, per_round) = (tally.clone(), self.targets * self.series);
+        let is_usual = per_round == USUAL_TARGETS * USUAL_SERIES;
         let sink = Server::start(Options::default(), move |request| {
             // A body in another encoding does not decode, and stops the benchmark.
             let samples = match is_remote_write {
@@ -48,7 +62,16 @@ impl Scrape {
                 .unwrap()
                 .series
                 .len(),
-                false => Export::decode(Signal::Metrics, request.body()).unwrap().records(),
+                false if is_usual => Export::decode(Signal::Metrics, request.body()).unwrap().records(),
+                // On its one core, the sink could not decode ten times as much with prost.
+                false => Batch::decode(
+                    Signal::Metrics,
+                    Encoding::Protobuf,
+                    request.body().to_vec(),
+                    &Origin::default(),
+                )
+                .unwrap()
+                .records(),
             };
             let mut tally = shared.lock();
             *tally = (tally.0 + samples as u64, tally.1 + request.body().len() as u64);
@@ -57,7 +80,7 @@ impl Scrape {
         .await;
 
         let group = |index: u64| json!({ "targets": [exporter.address], "labels": { "instance": format!("target-{index}") } });
-        let job = json!({ "job_name": "app", "scrape_interval": format!("{INTERVAL:?}"), "static_configs": Value::from_iter((0..TARGETS).map(group)) });
+        let job = json!({ "job_name": "app", "scrape_interval": format!("{INTERVAL:?}"), "static_configs": Value::from_iter((0..self.targets).map(group)) });
         let folder = Folder::new();
         let process = rig.start(
             program,
@@ -69,14 +92,13 @@ impl Scrape {
             ),
         );
 
-        eventually("two rounds of scrapes", async || (tally.lock().0 >= 2 * TARGETS * SERIES).then_some(()))
-            .await;
+        eventually("two rounds of scrapes", async || (tally.lock().0 >= 2 * per_round).then_some(())).await;
         let (rounds, cpu_before) =
             (rig.duration.as_secs().div_ceil(INTERVAL.as_secs()), cpu_seconds(&process));
         *tally.lock() = (0, 0);
         tokio::time::sleep(INTERVAL * rounds as u32).await;
         let (samples, bytes) = *tally.lock();
-        let share = samples as f64 / (rounds * TARGETS * SERIES) as f64;
+        let share = samples as f64 / (rounds * per_round) as f64;
         assert!((0.9..1.1).contains(&share), "{program:?} sent {share:.2} of the samples that were due");
         Cost::of(&process, cpu_before, samples, bytes)
     }
