@@ -493,3 +493,57 @@ fn mistakes_in_the_receivers_settings_are_reported() {
         assert_has(&Folder::new().run(&["validate", "--config", &config]).failure(1), &[expected]);
     }
 }
+
+#[tokio::test]
+async fn the_job_reader_takes_what_each_field_becomes() {
+    let (nobody, token) = (format!("http://{}", unused_address()), json!({ "name": "token", "key": "t" }));
+    let endpoint = json!({
+        "interval": "1h", "scrapeTimeout": "1m", "honorTimestamps": false, "trackTimestampsStaleness": true,
+        "followRedirects": false, "enableHttp2": false, "tlsConfig": { "insecureSkipVerify": true, "minVersion": "TLS13" },
+        "proxyUrl": nobody, "noProxy": "localhost", "proxyConnectHeader": { "x-token": [token] },
+        "oauth2": {
+            "clientId": { "secret": token }, "clientSecret": token, "tokenUrl": nobody,
+            "scopes": ["read"], "endpointParams": { "audience": "a" }, "proxyFromEnvironment": false,
+        },
+    });
+    let spec = json!({
+        "podMetricsEndpoints": [endpoint], "selectorMechanism": "RoleSelector",
+        "sampleLimit": 1, "targetLimit": 1, "labelLimit": 9, "labelNameLengthLimit": 9, "labelValueLengthLimit": 9,
+        "bodySizeLimit": "1MiB", "keepDroppedTargets": 1, "extraScrapeMetrics": true,
+        "scrapeProtocols": ["PrometheusProto"], "fallbackScrapeProtocol": "PrometheusText0.0.4",
+        "scrapeNativeHistograms": true, "scrapeClassicHistograms": true, "convertClassicHistogramsToNHCB": true,
+        "nativeHistogramBucketLimit": 100, "nativeHistogramMinBucketFactor": "1100m",
+    });
+    let objects = [
+        pod("shop", "web", unused_address()),
+        secret("token", "t", "x"),
+        monitor("PodMonitor", "shop", "m", spec),
+    ];
+    assert_eq!(
+        labels_of_targets(&objects, json!({}), &[]).await,
+        ["container=app job=shop/m namespace=shop pod=web"]
+    );
+}
+
+#[tokio::test]
+async fn http_scrape_config_replaces_the_credentials_of_the_allocators_jobs() {
+    let (backend, exporter) = (Backend::start().await, exporter("Bearer own").await);
+    let list = json!([{ "targets": [exporter.address] }]).to_string();
+    let allocator =
+        target(move |request| match (request.uri().path(), request.headers().get("authorization")) {
+            ("/scrape_configs", _) => response(200, &[], r#"{"a": {"bearer_token": "theirs"}}"#),
+            (_, Some(sent)) if sent == "Bearer list" => {
+                response(200, &[("content-type", "application/json")], list.clone())
+            }
+            _ => response(401, &[], ""),
+        })
+        .await;
+    let settings = json!({
+        "endpoint": format!("http://{}", allocator.address), "collector_id": "a",
+        "http_sd_config": { "bearer_token": "list" }, "http_scrape_config": { "bearer_token": "own" },
+    });
+    let _otolith =
+        Otolith::start(&scraping(&json!({ "prometheus": { "target_allocator": settings } }), &backend), &[])
+            .await;
+    up_becomes(&backend, "a", "1").await;
+}

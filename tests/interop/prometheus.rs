@@ -96,7 +96,7 @@ impl Both {
     }
 }
 
-/// Sorted, without empty labels, and without those of native histograms, which Otolith does not scrape.
+/// Sorted, without empty labels or the switches of histograms, which Otolith sets for a whole job.
 fn in_words(labels: &Value) -> String {
     let labels = labels
         .as_object()
