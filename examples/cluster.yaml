@@ -1,4 +1,5 @@
-# A small cluster, in the form that `kubectl get pods --all-namespaces -o yaml` prints.
+# A small cluster, in the form that kubectl prints for
+# `get pods,nodes,podgroups,resourceslices,resourceclaims --all-namespaces -o yaml`.
 apiVersion: v1
 kind: List
 items:
@@ -50,3 +51,103 @@ items:
       # Loopback, so that the demo's exporter is found by the address that it answers from.
       podIP: 127.0.0.1
       startTime: "2026-03-01T18:40:31Z"
+  - apiVersion: v1
+    kind: Pod
+    metadata:
+      name: finetune-0
+      namespace: ml
+      uid: 3f0d5c7a-92e4-4d61-b8a3-6c1e4f7b0a50
+      ownerReferences:
+        - apiVersion: batch/v1
+          kind: Job
+          name: finetune
+          uid: 81c6e2b4-5a7d-4f39-9e02-d4b8a1c3f766
+          controller: true
+    spec:
+      nodeName: gpu-2
+      schedulingGroup:
+        podGroupName: finetune-ranks
+      resourceClaims:
+        - name: gpu
+          resourceClaimName: finetune-0-gpu
+      containers:
+        - name: trainer
+          image: registry.example.com/ml/trainer:1.3.0
+    status:
+      phase: Running
+      conditions:
+        - type: Ready
+          status: "True"
+  - apiVersion: v1
+    kind: Pod
+    metadata:
+      name: finetune-1
+      namespace: ml
+      uid: 3f0d5c7a-92e4-4d61-b8a3-6c1e4f7b0a51
+      ownerReferences:
+        - apiVersion: batch/v1
+          kind: Job
+          name: finetune
+          uid: 81c6e2b4-5a7d-4f39-9e02-d4b8a1c3f766
+          controller: true
+    spec:
+      nodeName: gpu-3
+      schedulingGroup:
+        podGroupName: finetune-ranks
+      containers:
+        - name: trainer
+          image: registry.example.com/ml/trainer:1.3.0
+    status:
+      phase: Running
+      conditions:
+        - type: Ready
+          status: "True"
+  - apiVersion: scheduling.k8s.io/v1beta1
+    kind: PodGroup
+    metadata:
+      name: finetune-ranks
+      namespace: ml
+    spec:
+      schedulingPolicy:
+        gang:
+          minCount: 2
+  - apiVersion: resource.k8s.io/v1
+    kind: ResourceSlice
+    metadata:
+      name: gpu-2-gpu.nvidia.com
+    spec:
+      driver: gpu.nvidia.com
+      nodeName: gpu-2
+      pool:
+        name: gpu-2
+        generation: 1
+      devices:
+        - name: gpu-0
+          attributes:
+            uuid:
+              string: GPU-7c1f0b52
+  - apiVersion: resource.k8s.io/v1
+    kind: ResourceClaim
+    metadata:
+      name: finetune-0-gpu
+      namespace: ml
+    status:
+      allocation:
+        devices:
+          results:
+            - request: gpu
+              driver: gpu.nvidia.com
+              pool: gpu-2
+              device: gpu-0
+  - apiVersion: v1
+    kind: Node
+    metadata:
+      name: gpu-2
+  - apiVersion: v1
+    kind: Node
+    metadata:
+      name: gpu-3
+    status:
+      conditions:
+        - type: DrainInProgress
+          status: "True"

@@ -1,6 +1,7 @@
-# One on each node: takes OTLP from the node's pods, and adds their Kubernetes attributes.
-# Needs OTLP_ENDPOINT, K8S_POD_IP (status.podIP), K8S_NODE_NAME (spec.nodeName), and a ClusterRole
-# with `list` and `watch` on `pods`.
+# One on each node: takes OTLP from the node's pods, scrapes its GPU exporter, and adds pods, gangs
+# and GPU owners. pipelines/cluster.yaml has the signals that need the whole cluster.
+# Needs OTLP_ENDPOINT, K8S_POD_IP (status.podIP), K8S_NODE_NAME (spec.nodeName), and the service
+# account otolith-agent of deploy/rbac.yaml.
 receivers:
   otlp:
     protocols:
@@ -8,11 +9,17 @@ receivers:
         endpoint: "[${env:K8S_POD_IP}]:4317"
       http:
         endpoint: "[${env:K8S_POD_IP}]:4318"
+  prometheus:
+    config:
+      scrape_configs:
+        - job_name: gpu-exporter
+          scrape_interval: 15s
+          gpu_exporter_sd_configs: [{}]
 
 processors:
   k8s_attributes:
-    filter:
-      node_from_env_var: K8S_NODE_NAME
+  gpu:
+  k8s_signals:
   semconv:
   batch:
 
@@ -26,10 +33,14 @@ extensions:
 
 service:
   extensions: [health_check]
+  scrape:
+    targets: node_local
   pipelines:
     traces: &pipeline
       receivers: [otlp]
-      processors: [k8s_attributes, semconv, batch]
+      processors: [k8s_attributes, gpu, k8s_signals, semconv, batch]
       exporters: [otlp_http]
-    metrics: *pipeline
+    metrics:
+      <<: *pipeline
+      receivers: [otlp, prometheus]
     logs: *pipeline

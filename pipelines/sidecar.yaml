@@ -1,5 +1,6 @@
-# Beside one app: takes its OTLP on localhost, renames legacy attributes, and sends it on.
-# Needs OTLP_ENDPOINT, such as https://backend:4318, and no permission in the cluster.
+# Beside one app: takes its OTLP on localhost, adds its pod, renames legacy attributes, and sends it on.
+# Needs OTLP_ENDPOINT, such as https://backend:4318, K8S_POD_NAME (metadata.name) and K8S_NAMESPACE_NAME
+# (metadata.namespace), and no permission in the cluster. docs/kubernetes.md has what else it reads.
 receivers:
   otlp:
     protocols:
@@ -7,6 +8,9 @@ receivers:
       http:
 
 processors:
+  k8s_attributes:
+    sidecar: true
+  k8s_signals:
   semconv:
   batch:
 
@@ -18,7 +22,7 @@ service:
   pipelines:
     traces: &pipeline
       receivers: [otlp]
-      processors: [semconv, batch]
+      processors: [k8s_attributes, k8s_signals, semconv, batch]
       exporters: [otlp_http]
     metrics: *pipeline
     logs: *pipeline

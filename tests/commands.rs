@@ -17,7 +17,9 @@ const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cluster.ya
 fn the_demo_shows_records_before_and_after() {
     let expected = [
         "traces: 2 sent, 2 received",
-        "metrics: 7 sent, 7 received",
+        "metrics: 13 sent, 15 received",
+        "+     otolith.podgroup.name=\"finetune-ranks\"\n",
+        "draining: node gpu-3 of pod finetune-1",
         "logs: 1 sent, 1 received",
         "-         http.method=\"POST\"\n+         http.request.method=\"POST\"\n",
         "+     k8s.deployment.name=\"checkout\"\n",

@@ -267,7 +267,7 @@ fn flags_expand_to_configuration_that_loads_again() {
         config["exporters"],
         json!({ "otlp_grpc": { "endpoint": "b:4317", "tls": { "insecure": true } } })
     );
-    let pipeline = json!({ "receivers": ["otlp", "prometheus"], "processors": ["k8s_attributes", "semconv", "batch"], "exporters": ["otlp_grpc"] });
+    let pipeline = json!({ "receivers": ["otlp", "prometheus"], "processors": ["k8s_attributes", "gpu", "k8s_signals", "semconv", "batch"], "exporters": ["otlp_grpc"] });
     assert_eq!(config["service"]["pipelines"]["metrics"], pipeline);
     assert_eq!(config["service"]["kubernetes"]["snapshot"], "pods.yaml");
     let jobs = &config["receivers"]["prometheus"]["config"]["scrape_configs"];
@@ -339,8 +339,14 @@ fn flags_never_make_otolith_export_to_itself() {
 
 #[test]
 fn the_ready_pipelines_are_valid_and_draw_no_warning() {
-    let variables =
-        [("OTLP_ENDPOINT", "http://backend:4318"), ("K8S_NODE_NAME", "node"), ("K8S_POD_IP", "127.0.0.1")];
+    let variables = [
+        ("OTLP_ENDPOINT", "http://backend:4318"),
+        ("REMOTE_WRITE_URL", "http://backend:9090"),
+        ("K8S_NODE_NAME", "node"),
+        ("K8S_POD_IP", "127.0.0.1"),
+        ("K8S_POD_NAME", "pod"),
+        ("K8S_NAMESPACE_NAME", "shop"),
+    ];
     let files: Vec<_> =
         std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/pipelines")).unwrap().collect();
     assert!(!files.is_empty());

@@ -3,7 +3,14 @@
 //! `benches/side-by-side` starts it. The program under test has one core to itself, and this
 //! process, which is both the load and the sink, has another.
 
+#[path = "../../tests/interop/api_server.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod api_server;
+mod cluster;
 mod measure;
+#[path = "../../tests/kubernetes/objects.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod objects;
 mod relay;
 mod scrape;
 #[path = "../../tests/support/mod.rs"]
@@ -43,9 +50,8 @@ async fn main() {
         "| Work | Program | CPU-s per million (range) | Peak RSS, MiB | Bytes sent per record | Otolith's CPU | Otolith's RSS |"
     );
     println!("|---|---|--:|--:|--:|--:|--:|");
-    for (name, relay) in
-        [("Spans over HTTP", Relay { is_grpc: false }), ("Spans over gRPC", Relay { is_grpc: true })]
-    {
+    for (name, is_grpc) in [("Spans over HTTP", false), ("Spans over gRPC", true)] {
+        let relay = Relay { is_grpc, kubeconfig: None };
         if name.contains(&arguments.filter) {
             compare(name, &[Program::Collector], arguments.runs, async |program| {
                 relay.run(program, &rig).await
@@ -69,6 +75,9 @@ async fn main() {
             heading.take().inspect(|heading| println!("{heading}"));
             compare_sizes(name, &Scrape::usual(is_remote_write).and_tenfold(), arguments.runs, &rig).await;
         }
+    }
+    if "Cluster".contains(&arguments.filter) {
+        cluster::report(arguments.runs, &rig).await;
     }
 }
 

@@ -32,8 +32,10 @@ const RENAMES: [(&str, &str); 3] = [
     ("http.status_code", "http.response.status_code"),
 ];
 
-pub struct Relay {
+pub struct Relay<'a> {
     pub is_grpc: bool,
+    /// If set, Otolith also adds the pod and gang of the sender from that cluster.
+    pub kubeconfig: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -50,15 +52,20 @@ struct Sink {
     faults: Vec<&'static str>,
 }
 
-impl Relay {
+impl Relay<'_> {
     pub async fn run(&self, program: Program, rig: &Rig) -> Cost {
         let sink = Arc::<Mutex<Sink>>::default();
-        let shared = sink.clone();
-        let backend = backend::serve(Options::default(), move |arrival| shared.lock().take(&arrival)).await;
+        let (shared, has_cluster) = (sink.clone(), self.kubeconfig.is_some());
+        let backend =
+            backend::serve(Options::default(), move |arrival| shared.lock().take(&arrival, has_cluster))
+                .await;
         let entry = unused_address();
         let config = self.config(program, &entry.to_string(), &backend.address.to_string());
         let process = rig.start(program, &[format!("--config=yaml:{config}")]);
         peers::wait_for_port(entry).await;
+        if has_cluster {
+            process.line_with("is ready").await;
+        }
 
         let clients: Vec<_> = (0..CONNECTIONS).map(|_| Client::new(entry, self.is_grpc)).collect();
         let bodies: Vec<_> = (0..DISTINCT_REQUESTS).map(|index| self.body(index)).collect();
@@ -91,7 +98,7 @@ impl Relay {
             _ => ("attributes", json!({ "actions": RENAMES.map(rename).concat() })),
         };
         let (protocol, exporter) = if self.is_grpc { ("grpc", "otlp_grpc") } else { ("http", "otlp_http") };
-        json!({
+        let mut config = json!({
             "receivers": { "otlp": { "protocols": { protocol: { "endpoint": entry } } } },
             "processors": {
                 "resource": { "attributes": (0..ADDED).map(insert).collect::<Value>() },
@@ -103,7 +110,14 @@ impl Relay {
                 "telemetry": { "metrics": { "level": "none" } },
                 "pipelines": { "traces": { "receivers": ["otlp"], "processors": ["resource", renamer, "batch"], "exporters": [exporter] } },
             },
-        })
+        });
+        if let Some(path) = self.kubeconfig {
+            config["processors"]["k8s_attributes"] = json!({ "kube_config_path": path, "wait_for_metadata": true, "wait_for_metadata_timeout": "1m" });
+            config["processors"]["k8s_signals"] = Value::Null;
+            config["service"]["pipelines"]["traces"]["processors"] =
+                json!(["k8s_attributes", "k8s_signals", "resource", renamer, "batch"]);
+        }
+        config
     }
 
     fn body(&self, index: u64) -> (Bytes, u64) {
@@ -136,16 +150,16 @@ impl Relay {
 }
 
 impl Sink {
-    fn take(&mut self, Arrival { export, headers, body, .. }: &Arrival) -> Reply {
+    fn take(&mut self, Arrival { export, headers, body, .. }: &Arrival, has_cluster: bool) -> Reply {
         let Export::Traces(traces) = export else { unreachable!("only spans are sent") };
         let is_compressed = ["content-encoding", "grpc-encoding"]
             .iter()
             .any(|&name| headers.get(name).is_some_and(|value| value != "identity"));
-        let mut resources = traces
-            .resource_spans
-            .iter()
-            .map(|group| group.resource.as_ref().map_or(0, |resource| resource.attributes.len()));
-        let is_enriched = resources.all(|attributes| attributes == SENT_RESOURCE_ATTRIBUTES + ADDED);
+        let mut resources = traces.resource_spans.iter().flat_map(|group| &group.resource);
+        let is_enriched = resources.all(|resource| match has_cluster {
+            true => resource.attributes.iter().any(|attribute| attribute.key == "otolith.podgroup.name"),
+            false => resource.attributes.len() == SENT_RESOURCE_ATTRIBUTES + ADDED,
+        });
         let is_renamed = export.spans().all(|span| {
             let has = |key| span.attributes.iter().any(|attribute| attribute.key == key);
             span.attributes.len() == 10 && RENAMES.iter().all(|&(old, new)| has(new) && !has(old))

@@ -21,7 +21,7 @@ pub struct Configuration {
     /// Scrape what this prometheus.yml describes
     #[arg(long, value_name = "FILE")]
     prometheus_config: Option<String>,
-    /// Scrape only targets on the node that K8S_NODE_NAME names, as one of a DaemonSet
+    /// Look only at the pods and targets of the node that K8S_NODE_NAME names, as one of a DaemonSet
     #[arg(long)]
     node_local: bool,
     /// Scrape only targets that have no node: those that --node-local leaves
@@ -37,7 +37,7 @@ pub struct Configuration {
     /// Send metrics to this Prometheus remote write URL
     #[arg(long, value_name = "URL")]
     remote_write: Option<String>,
-    /// Add Kubernetes attributes, from the cluster in KUBECONFIG or the one that Otolith runs in
+    /// Add pods, GPU owners, gangs and drains, from the cluster in KUBECONFIG or the one that Otolith runs in
     #[arg(long)]
     kubernetes: bool,
     /// Take the cluster from the output of `kubectl get pods -A -o yaml` or `-o json`
@@ -57,25 +57,19 @@ impl Configuration {
             let shortcuts = Shortcuts {
                 scrape: &self.scrape,
                 prometheus_config: self.prometheus_config.as_deref(),
-                node_local: self.node_local,
                 remote_write: self.remote_write.as_deref(),
                 export: self.export.as_deref(),
-                kubernetes: self.kubernetes || self.k8s_snapshot.is_some(),
+                kubernetes: self.kubernetes,
+                has_snapshot: self.k8s_snapshot.is_some(),
                 moves_otlp_receiver: self.set.iter().any(|assignment| {
                     assignment.starts_with("receivers.otlp") && assignment.contains("endpoint")
                 }),
             };
             sources.push(Source::Generated { origin: "the flags", settings: shortcuts.settings()? });
         }
-        // With only --kubernetes, --node-local narrows the watch and there is no scrape to narrow.
-        let may_scrape = !self.kubernetes || self.prometheus_config.is_some() || !self.scrape.is_empty();
         for (origin, key, value) in [
             ("--k8s-snapshot", "service::kubernetes::snapshot", self.k8s_snapshot.as_deref()),
-            (
-                "--node-local",
-                "service::scrape::targets",
-                (self.node_local && may_scrape).then_some("node_local"),
-            ),
+            ("--node-local", "service::scrape::targets", self.node_local.then_some("node_local")),
             ("--nodeless", "service::scrape::targets", self.nodeless.then_some("nodeless")),
             ("--shard", "service::scrape::shard", self.shard.as_deref()),
         ] {

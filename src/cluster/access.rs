@@ -82,9 +82,11 @@ impl Access {
         if let Some(Server { name, connect, .. }) = &self.server {
             return Ok(Connection { client: connect(), server: name.clone() });
         }
-        let config = self.config().await.map_err(|error| {
+        let mut config = self.config().await.map_err(|error| {
             anyhow!("cannot find a Kubernetes cluster: {error}; run in a pod, set KUBECONFIG, or use --k8s-snapshot")
         })?;
+        // Retrying inside the client would keep an outage from those who must not trust a stale cache.
+        config.default_retry = false;
         let server = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
         let client =
             config.try_into().map_err(|error| anyhow!("cannot make a client for {server}: {error}"))?;

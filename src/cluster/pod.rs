@@ -1,184 +1,188 @@
-//! A pod as telemetry sees it: its attributes, encoded once.
+//! A pod as telemetry sees it. A cluster has very many, so little is kept of an ordinary one.
 
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use kube::api::ObjectMeta;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue};
+use tokio::time::Instant;
 
-use super::objects::{ContainerSpec, PodObject};
-use crate::otlp::{Attribute, AttributeValue};
+use super::objects::{Condition, ContainerSpec, PodObject};
+use super::signals::Role;
+use super::{Workload, owners};
+use crate::otlp::Attributes;
 
-macro_rules! pod_fields {
-    ($($field:ident $key:literal;)*) => {
-        /// An attribute that a pod can give.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
-        pub enum PodField { $(#[serde(rename = $key)] $field),* }
-
-        impl PodField {
-            pub const ALL: &[Self] = &[$(Self::$field),*];
-
-            pub fn key(self) -> &'static str {
-                match self { $(Self::$field => $key),* }
-            }
-        }
-    };
-}
-
-pod_fields! {
-    Namespace "k8s.namespace.name";
-    Name "k8s.pod.name";
-    Uid "k8s.pod.uid";
-    Ip "k8s.pod.ip";
-    Hostname "k8s.pod.hostname";
-    StartTime "k8s.pod.start_time";
-    NodeName "k8s.node.name";
-    DeploymentName "k8s.deployment.name";
-    ReplicaSetName "k8s.replicaset.name";
-    ReplicaSetUid "k8s.replicaset.uid";
-    StatefulSetName "k8s.statefulset.name";
-    StatefulSetUid "k8s.statefulset.uid";
-    DaemonSetName "k8s.daemonset.name";
-    DaemonSetUid "k8s.daemonset.uid";
-    JobName "k8s.job.name";
-    JobUid "k8s.job.uid";
-    CronJobName "k8s.cronjob.name";
-    ContainerName "k8s.container.name";
-    ImageName "container.image.name";
-    ImageTags "container.image.tags";
-}
-
-impl PodField {
-    pub fn is_of_container(self) -> bool {
-        matches!(self, Self::ContainerName | Self::ImageName | Self::ImageTags)
-    }
-}
-
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Pod {
-    pub attributes: Box<[(PodField, Attribute)]>,
-    /// Ordinary containers first, then init containers.
-    containers: Box<[Container]>,
-    ordinary_containers: usize,
+    pub namespace: Box<str>,
+    pub name: Box<str>,
+    /// Empty in a manifest that was never applied.
+    pub uid: Box<str>,
+    /// Empty until it is scheduled.
+    pub node: Box<str>,
+    pub workloads: Box<[(Workload, Box<str>)]>,
     /// Empty on the host's network, where an address names the node and not the pod.
     pub addresses: Box<[IpAddr]>,
-    pub(super) has_finished: bool,
-    pub(super) started: Option<Timestamp>,
+    pub is_on_host_network: bool,
+    /// Ordinary containers first, then init containers.
+    pub containers: Box<[Container]>,
+    ordinary_containers: usize,
+    /// One for each describer, or `None` where that leaves the pod out.
+    pub descriptions: Box<[Option<Description>]>,
+    /// Only for a pod with a gang or a device.
+    pub role: Option<Box<Role>>,
+    pub(super) life: Life,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Container {
-    pub attributes: Box<[(PodField, Attribute)]>,
+    pub name: Box<str>,
+    restart_count: i64,
+    /// Of this run and of the one before, or empty.
+    pub(super) ids: [Box<str>; 2],
+}
+
+/// The attributes that one user wants of a pod, encoded once.
+#[derive(Clone, Debug)]
+pub struct Description {
+    pub pod: Attributes,
+    /// In the order of the pod's containers.
+    pub containers: Box<[Attributes]>,
+}
+
+/// When things happened to a pod: as this process saw it or, before it looked, as the object says.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Life {
+    pub started: Option<Timestamp>,
+    pub born: Timestamp,
+    /// Since when it is being deleted or evicted, if that began before it had finished.
+    pub leaving: Option<Timestamp>,
+    /// It has finished or been deleted.
+    pub ended: Option<Timestamp>,
+    pub deleted: Option<Instant>,
+}
+
+/// How the cache came by an object.
+#[derive(Clone, Copy)]
+pub(super) struct Sighting<'a> {
+    pub before: Option<&'a Pod>,
+    /// Whether this is the first list, so that what the object shows may be long past.
+    pub is_history: bool,
+    pub is_deleted: bool,
 }
 
 impl Pod {
-    pub(super) fn new(PodObject { metadata, spec, status }: &PodObject) -> Self {
-        let start_time = status.start_time.map(|time| time.to_string());
-        let mut values = vec![
-            (PodField::Namespace, metadata.namespace.as_deref().unwrap_or("default")),
-            (PodField::Name, metadata.name.as_deref().unwrap_or_default()),
-            (PodField::Uid, metadata.uid.as_deref().unwrap_or_default()),
-            (PodField::Ip, &status.pod_ip),
-            (PodField::Hostname, &spec.hostname),
-            (PodField::StartTime, start_time.as_deref().unwrap_or_default()),
-            (PodField::NodeName, &spec.node_name),
-        ];
-        values.extend(owners(metadata));
+    pub(super) fn new(
+        object: &PodObject,
+        descriptions: Box<[Option<Description>]>,
+        sighting: Sighting<'_>,
+    ) -> Self {
+        let PodObject { metadata, spec, status } = object;
         let addresses = status.pod_ips.iter().map(|entry| &entry.ip).chain([&status.pod_ip]);
         let mut addresses: Vec<_> =
             addresses.filter(|_| !spec.host_network).filter_map(|ip| ip.parse().ok()).collect();
         addresses.sort();
         addresses.dedup();
         Self {
-            attributes: encode(values).collect(),
-            containers: spec.containers.iter().chain(&spec.init_containers).map(Container::new).collect(),
-            ordinary_containers: spec.containers.len(),
+            namespace: metadata.namespace.as_deref().unwrap_or("default").into(),
+            name: metadata.name.as_deref().unwrap_or_default().into(),
+            uid: metadata.uid.as_deref().unwrap_or_default().into(),
+            node: spec.node_name.as_str().into(),
+            workloads: owners(metadata).into_iter().map(|(kind, name, _)| (kind, name.into())).collect(),
             addresses: addresses.into(),
-            has_finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
-            started: status.start_time.or(metadata.creation_timestamp.as_ref().map(|time| time.0)),
+            is_on_host_network: spec.host_network,
+            containers: object.containers().map(|spec| Container::new(spec, object)).collect(),
+            ordinary_containers: spec.containers.len(),
+            descriptions,
+            role: Role::of(object).map(Box::new),
+            life: Life::new(object, sighting),
         }
     }
 
-    pub fn text(&self, field: PodField) -> Option<&str> {
-        text_of(&self.attributes, field)
+    pub fn has_ended(&self) -> bool {
+        self.life.ended.is_some()
     }
 
-    /// The container of that name or, with no name, the only one.
-    pub fn container(&self, name: Option<&str>) -> Option<&Container> {
+    /// Whether it has a place on a node, and so holds its devices.
+    pub fn is_placed(&self) -> bool {
+        !self.node.is_empty() && !self.has_ended()
+    }
+
+    pub fn workload(&self, kind: Workload) -> Option<&str> {
+        self.workloads.iter().find(|(other, _)| *other == kind).map(|(_, name)| &**name)
+    }
+
+    /// The position of the container with that name, or else that id, or else of the only one.
+    pub fn container(&self, name: Option<&str>, id: Option<&str>) -> Option<usize> {
+        let by_id = |id| self.containers.iter().position(|container| container.has_id(id));
         match name {
-            Some(_) => self
-                .containers
-                .iter()
-                .find(|container| text_of(&container.attributes, PodField::ContainerName) == name),
-            None => self.containers.first().filter(|_| self.ordinary_containers == 1),
+            Some(name) => self.containers.iter().position(|container| *container.name == *name),
+            None => id.and_then(by_id).or((self.ordinary_containers == 1).then_some(0)),
         }
     }
 }
 
 impl Container {
-    fn new(spec: &ContainerSpec) -> Self {
-        let (image, tag) = split_image(&spec.image);
-        let tags = tag.map(|tag| {
-            let values = vec![AnyValue { value: Some(AttributeValue::StringValue(tag.to_owned())) }];
-            let field = PodField::ImageTags;
-            (field, Attribute::new(field.key(), AttributeValue::ArrayValue(ArrayValue { values })))
-        });
-        let names = vec![(PodField::ContainerName, spec.name.as_str()), (PodField::ImageName, image)];
-        Self { attributes: encode(names).chain(tags).collect() }
+    fn new(spec: &ContainerSpec, pod: &PodObject) -> Self {
+        let status = pod.status_of(spec);
+        let ids = status
+            .map_or(["", ""], |status| [&status.container_id, &status.last_state.terminated.container_id]);
+        Self {
+            name: spec.name.as_str().into(),
+            restart_count: status.map_or(0, |status| status.restart_count),
+            ids: ids.map(|id| id.split_once("://").map_or(id, |(_runtime, id)| id).into()),
+        }
+    }
+
+    pub fn has_id(&self, id: &str) -> bool {
+        self.ids.iter().any(|own| **own == *id)
+    }
+
+    /// The id and the restart count of the run that the sender names by either, or of the latest.
+    pub fn run(&self, id: Option<&str>, restart_count: Option<i64>) -> Option<(&str, i64)> {
+        let mut runs =
+            self.ids.iter().zip(0..).map(|(id, age)| (&**id, self.restart_count.saturating_sub(age)));
+        runs.find(|run| id.is_none_or(|id| id == run.0) && restart_count.is_none_or(|count| count == run.1))
+            .filter(|(id, _)| !id.is_empty())
     }
 }
 
-fn encode(values: Vec<(PodField, &str)>) -> impl Iterator<Item = (PodField, Attribute)> {
-    values
-        .into_iter()
-        .filter(|(_, value)| !value.is_empty())
-        .map(|(field, value)| (field, Attribute::text(field.key(), value)))
-}
-
-fn text_of(attributes: &[(PodField, Attribute)], wanted: PodField) -> Option<&str> {
-    attributes.iter().find(|(field, _)| *field == wanted)?.1.as_text()
-}
-
-/// The pod's owners, and theirs. Controllers build a child's name from their own, so a Deployment
-/// or CronJob is known without watching ReplicaSets or Jobs.
-fn owners(metadata: &ObjectMeta) -> Vec<(PodField, &str)> {
-    use PodField::*;
-    let mut values = Vec::new();
-    for owner in metadata.owner_references.iter().flatten() {
-        let (name, uid, parent) = match owner.kind.as_str() {
-            "ReplicaSet" => (
-                ReplicaSetName,
-                ReplicaSetUid,
-                Some(DeploymentName).zip(deployment_of(&owner.name, metadata)),
-            ),
-            "Job" => (JobName, JobUid, Some(CronJobName).zip(cron_job_of(&owner.name, metadata))),
-            "StatefulSet" => (StatefulSetName, StatefulSetUid, None),
-            "DaemonSet" => (DaemonSetName, DaemonSetUid, None),
-            _ => continue,
-        };
-        values.extend(parent.into_iter().chain([(name, owner.name.as_str()), (uid, owner.uid.as_str())]));
+impl Life {
+    fn new(
+        PodObject { metadata, status, .. }: &PodObject,
+        Sighting { before, is_history, is_deleted }: Sighting<'_>,
+    ) -> Self {
+        let (now, before) = (Timestamp::now(), before.map(|pod| pod.life));
+        let created = metadata.creation_timestamp.as_ref().map(|time| time.0);
+        let evicted = Condition::holding(&status.conditions, "DisruptionTarget");
+        let evicted_at = evicted.and_then(|condition| condition.last_transition_time).filter(|_| is_history);
+        let has_finished = matches!(status.phase.as_str(), "Succeeded" | "Failed");
+        let is_deleting = is_deleted || metadata.deletion_timestamp.is_some();
+        let was_leaving = before.and_then(|before| before.leaving);
+        let leaving = evicted.is_some() || (is_deleting && (!has_finished || was_leaving.is_some()));
+        // One that was never seen running finished some unknown time ago.
+        let ended_at = if before.is_some() { now } else { evicted_at.unwrap_or(Timestamp::UNIX_EPOCH) };
+        Self {
+            started: status.start_time.or(created),
+            born: before
+                .map(|before| before.born)
+                .or(is_history.then(|| created.unwrap_or_default()))
+                .unwrap_or(now),
+            leaving: leaving.then(|| was_leaving.or(evicted_at).unwrap_or(now)),
+            ended: before
+                .and_then(|before| before.ended)
+                .or((has_finished || is_deleted).then_some(ended_at)),
+            deleted: is_deleted.then(Instant::now),
+        }
     }
-    values
-}
 
-fn deployment_of<'a>(replica_set: &'a str, pod: &ObjectMeta) -> Option<&'a str> {
-    replica_set.strip_suffix(pod.labels.as_ref()?.get("pod-template-hash")?)?.strip_suffix('-')
-}
+    /// For a pod that was deleted while nobody watched.
+    pub fn vanished(self) -> Self {
+        let now = Timestamp::now();
+        let leaving = self.leaving.or(self.ended.is_none().then_some(now));
+        Self { leaving, ended: self.ended.or(Some(now)), deleted: Some(Instant::now()), ..self }
+    }
 
-/// A CronJob's Job ends in its scheduled time, in Unix minutes. A date such as `-20260101` has as
-/// many digits, so the time must also lie within a day of the pod's creation.
-fn cron_job_of<'a>(job: &'a str, pod: &ObjectMeta) -> Option<&'a str> {
-    let (cron_job, minutes) = job.rsplit_once('-')?;
-    let created = pod.creation_timestamp.as_ref()?.0.as_second() / 60;
-    (created.abs_diff(minutes.parse().ok()?) <= 24 * 60).then_some(cron_job)
-}
-
-/// The name and tag of `host:5000/name:tag@sha256:...`.
-fn split_image(reference: &str) -> (&str, Option<&str>) {
-    let (image, has_digest) =
-        reference.split_once('@').map_or((reference, false), |(image, _)| (image, true));
-    match image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')) {
-        Some((name, tag)) => (name, Some(tag)),
-        None => (image, (!has_digest && !image.is_empty()).then_some("latest")),
+    pub fn ended_within(&self, time: std::time::Duration) -> bool {
+        self.ended
+            .is_none_or(|ended| Timestamp::now().duration_since(ended).as_secs_f64() < time.as_secs_f64())
     }
 }

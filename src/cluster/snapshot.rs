@@ -5,18 +5,19 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::watch::AnyWatch;
+use super::mirror::Health;
+use super::watch::Source;
 use crate::files;
 
 const MAX_BYTES: usize = 256 << 20;
 const HOW_TO_MAKE: &str = "make it with `kubectl get pods --all-namespaces -o yaml`";
 
-pub(super) fn load(path: &Path, watches: &[Box<dyn AnyWatch>]) -> Result<()> {
+pub(super) fn load(path: &Path, watches: &[Box<dyn Source>]) -> Result<()> {
     let load = || {
         let mut count = 0;
         for mut document in documents(&files::read_text(path, MAX_BYTES)?)? {
             drop_nulls(&mut document);
-            count += add(&document, "", watches)?;
+            count += add(&document, None, "", watches)?;
         }
         anyhow::Ok(count)
     };
@@ -24,6 +25,7 @@ pub(super) fn load(path: &Path, watches: &[Box<dyn AnyWatch>]) -> Result<()> {
         0 => tracing::warn!("the cluster snapshot {} holds no pods; {HOW_TO_MAKE}", path.display()),
         count => tracing::info!(pods = count, "read the cluster snapshot {}", path.display()),
     }
+    watches.iter().flat_map(|watch| watch.feeds()).for_each(|feed| feed.report(&Health::Current));
     Ok(())
 }
 
@@ -55,12 +57,20 @@ fn drop_nulls(value: &mut Value) {
 }
 
 /// Offers an object, or those of a list, and counts the pods. The items of a `PodList` name no kind.
-fn add(object: &Value, implied_kind: &str, watches: &[Box<dyn AnyWatch>]) -> Result<usize> {
+fn add(
+    object: &Value,
+    implied_version: Option<&str>,
+    implied_kind: &str,
+    watches: &[Box<dyn Source>],
+) -> Result<usize> {
+    let version = object["apiVersion"].as_str().or(implied_version);
     let kind = object["kind"].as_str().unwrap_or(implied_kind);
     if let Some(items) = object["items"].as_array() {
-        return items.iter().map(|item| add(item, kind.trim_end_matches("List"), watches)).sum();
+        let version = version.filter(|_| kind != "List");
+        return items.iter().map(|item| add(item, version, kind.trim_end_matches("List"), watches)).sum();
     }
     ensure!(!kind.is_empty(), "it holds something that is not a Kubernetes object; {HOW_TO_MAKE}");
-    watches.iter().try_for_each(|watch| watch.offer(kind, object))?;
+    let group = version.map(|version| version.split_once('/').map_or("", |(group, _)| group));
+    watches.iter().try_for_each(|watch| watch.offer(group, kind, object))?;
     Ok(usize::from(kind == "Pod"))
 }

@@ -1,65 +1,117 @@
-//! The objects of one watch, by namespace and name.
+//! The objects of one kind, or just what a user needs of each, by namespace and name.
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use dashmap::DashMap;
 use kube::ResourceExt;
 
+use super::index::Index;
+use super::mirror::{Changes, Feed, Health, Mirror};
 use super::objects::Object;
-use super::watch::Mirror;
 
 #[derive(Debug)]
-pub struct Store<K> {
-    objects: DashMap<(String, String), Arc<K>>,
-    version: AtomicU64,
+pub struct Store<V> {
+    entries: DashMap<(String, String), Entry<V>>,
+    index: Index<String, V>,
+    index_keys: fn(&V) -> Vec<String>,
+    feed: Feed,
 }
 
-impl<K> Default for Store<K> {
+#[derive(Debug)]
+struct Entry<V> {
+    uid: String,
+    value: Arc<V>,
+}
+
+impl<V> Default for Store<V> {
     fn default() -> Self {
-        Self { objects: DashMap::new(), version: AtomicU64::new(0) }
+        Self::new(&Changes::default(), |_| Vec::new())
     }
 }
 
-impl<K> Store<K> {
+impl<V> Store<V> {
+    /// [`Self::find`] finds a value by any of its `index_keys`.
+    pub(super) fn new(changes: &Changes, index_keys: fn(&V) -> Vec<String>) -> Self {
+        Self { entries: DashMap::new(), index: Index::default(), index_keys, feed: Feed::sharing(changes) }
+    }
+
     /// The namespace is empty for a kind that has none.
-    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<K>> {
-        self.objects.get(&(namespace.to_owned(), name.to_owned())).map(|object| object.clone())
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<V>> {
+        self.entries.get(&(namespace.to_owned(), name.to_owned())).map(|entry| entry.value.clone())
+    }
+
+    pub(super) fn find(&self, key: &String) -> Vec<Arc<V>> {
+        self.index.find(key)
     }
 
     /// In the order of their names, so that what is made from them does not change by chance.
-    pub fn all(&self) -> Vec<Arc<K>> {
+    pub fn all(&self) -> Vec<Arc<V>> {
         let mut all: Vec<_> =
-            self.objects.iter().map(|entry| (entry.key().clone(), entry.value().clone())).collect();
+            self.entries.iter().map(|entry| (entry.key().clone(), entry.value.clone())).collect();
         all.sort_by(|a, b| a.0.cmp(&b.0));
-        all.into_iter().map(|(_, object)| object).collect()
+        all.into_iter().map(|(_, value)| value).collect()
     }
 
     /// Grows with every change.
     pub fn version(&self) -> u64 {
-        self.version.load(Ordering::Acquire)
+        self.feed.changes.count()
     }
 
-    fn changed(&self) {
-        self.version.fetch_add(1, Ordering::Release);
+    pub fn health(&self) -> Health {
+        self.feed.health()
+    }
+
+    fn put(&self, key: (String, String), new: Option<Entry<V>>)
+    where
+        V: PartialEq,
+    {
+        // Most updates, such as a node's heartbeat, change nothing that is kept.
+        let is_same = |new: &Entry<V>| {
+            self.entries.get(&key).is_some_and(|old| old.uid == new.uid && old.value == new.value)
+        };
+        let (value, old) = match new {
+            Some(new) if is_same(&new) => return,
+            Some(new) => (Some(new.value.clone()), self.entries.insert(key, new)),
+            None => (None, self.entries.remove(&key).map(|(_, old)| old)),
+        };
+        if value.is_some() || old.is_some() {
+            self.index.replace(old.as_ref().map(|old| &old.value), value.as_ref(), self.index_keys);
+            self.feed.changes.note();
+        }
     }
 }
 
-impl<K: Object> Mirror<K> for Store<K> {
+/// Fills a store with what `project` makes of each object, if anything.
+pub(super) struct Projection<V, F> {
+    pub store: Arc<Store<V>>,
+    pub project: F,
+}
+
+impl<K, V, F> Mirror<K> for Projection<V, F>
+where
+    K: Object,
+    V: PartialEq + Send + Sync,
+    F: Fn(&K) -> Option<V> + Send + Sync,
+{
     fn apply(&self, object: &K) {
-        self.objects.insert(key(object), Arc::new(object.clone()));
-        self.changed();
+        let entry = |value| Entry { uid: object.uid().unwrap_or_default(), value: Arc::new(value) };
+        self.store.put(key(object), (self.project)(object).map(entry));
     }
 
     fn delete(&self, object: &K) {
-        self.objects.remove(&key(object));
-        self.changed();
+        self.store.put(key(object), None);
     }
 
     fn delete_all_but(&self, uids: &HashSet<String>) {
-        self.objects.retain(|_, object| object.meta().uid.as_ref().is_some_and(|uid| uids.contains(uid)));
-        self.changed();
+        let gone = self.store.entries.iter().filter(|entry| !uids.contains(&entry.uid));
+        Vec::from_iter(gone.map(|entry| entry.key().clone()))
+            .into_iter()
+            .for_each(|key| self.store.put(key, None));
+    }
+
+    fn feed(&self) -> &Feed {
+        &self.store.feed
     }
 }
 

@@ -1,137 +1,140 @@
 //! One watch on an API server, which keeps all its mirrors up to date.
+//!
+//! Any fault ends in a fresh list. So a mirror is never called current while it may have missed a
+//! deletion, and a kind that an upgrade moved to another version is found again.
 
 use std::any::Any;
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
-use kube::runtime::WatchStreamExt;
+use kube::ResourceExt;
 use kube::runtime::watcher::{self, Event, watcher};
-use kube::{Api, ResourceExt};
-use tokio::sync::watch::Sender;
+use tokio::time::{Instant, sleep};
 
-use super::access::Connection;
-use super::objects::Object;
-use super::{Query, Status, Store};
-use crate::net;
-use crate::throttle::Throttle;
+use super::Query;
+use super::api::{ApiServer, Fault, Setbacks};
+use super::mirror::{Feed, Health, Mirror};
+use super::objects::{Kind, Object};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
-
-/// Something that is kept in step with the objects of a watch. One task at a time writes to it.
-pub(super) trait Mirror<K>: Send + Sync {
-    fn apply(&self, object: &K);
-    fn delete(&self, object: &K);
-    /// After a fresh list: whatever it did not name was deleted while the watch was down.
-    fn delete_all_but(&self, uids: &HashSet<String>);
-    /// Called now and then, to let go of what has expired.
-    fn sweep(&self) {}
-}
+/// The server ends a watch after this long, so a silent link cannot pass for a quiet cluster for
+/// longer. Narrow watches are many, and keep kube's five minutes.
+const WIDE_WATCH_SECONDS: u32 = 60;
+/// The most that a page of a list may take.
+const LIST_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub(super) struct Watch<K> {
+    pub kind: Kind,
     pub query: Query,
-    /// Also among the mirrors, once someone has asked for whole objects.
-    pub store: Option<Arc<Store<K>>>,
     pub mirrors: Vec<Arc<dyn Mirror<K>>>,
 }
 
-/// A watch of any kind.
-pub(super) trait AnyWatch: Any {
-    fn start(self: Box<Self>, connection: Connection, status: Sender<Status>);
-    /// Takes an object of a snapshot, if it is one that this watch would see.
-    fn offer(&self, kind: &str, object: &serde_json::Value) -> Result<()>;
+/// Whatever fills mirrors of any kind.
+pub(super) trait Source: Any {
+    fn start(self: Box<Self>, server: Arc<ApiServer>);
+    /// Takes an object of a snapshot, if it is one that this would see. The group may be unknown.
+    fn offer(&self, group: Option<&str>, kind: &str, object: &serde_json::Value) -> Result<()>;
+    fn feeds(&self) -> Vec<Feed>;
 }
 
-impl<K: Object> AnyWatch for Watch<K> {
-    fn start(self: Box<Self>, connection: Connection, status: Sender<Status>) {
-        tokio::spawn(self.follow(connection, status));
+impl<K: Object> Source for Watch<K> {
+    fn start(self: Box<Self>, server: Arc<ApiServer>) {
+        let mirrors = self.mirrors.clone();
+        tokio::spawn(async move {
+            loop {
+                sleep(SWEEP_EVERY).await;
+                mirrors.iter().for_each(|mirror| mirror.sweep());
+            }
+        });
+        tokio::spawn(async move {
+            let mut setbacks = Setbacks::new(self.kind, self.query.rule(self.kind));
+            loop {
+                let Err(fault) = self.follow(&server, &mut setbacks).await;
+                let health = setbacks.note(&server, &fault);
+                if health == Health::NotServed {
+                    self.each(|mirror| mirror.delete_all_but(&HashSet::new()));
+                }
+                self.each(|mirror| mirror.feed().report(&health));
+                setbacks.wait(&server).await;
+            }
+        });
     }
 
-    fn offer(&self, kind: &str, json: &serde_json::Value) -> Result<()> {
-        if kind == K::kind(&()) {
-            let metadata = &json["metadata"];
-            let mut object =
-                K::deserialize(json).with_context(|| format!("the {kind} {}", metadata["name"]))?;
+    fn offer(&self, group: Option<&str>, kind: &str, json: &serde_json::Value) -> Result<()> {
+        if kind == self.kind.name && group.is_none_or(|group| group == self.kind.group) {
+            let object =
+                K::deserialize(json).with_context(|| format!("the {kind} {}", json["metadata"]["name"]))?;
             if self.query.namespace.is_none() || self.query.namespace == object.namespace() {
-                self.apply(&mut object);
+                self.each(|mirror| mirror.apply(&object));
             }
         }
         Ok(())
     }
+
+    fn feeds(&self) -> Vec<Feed> {
+        self.mirrors.iter().map(|mirror| mirror.feed().clone()).collect()
+    }
 }
 
 impl<K: Object> Watch<K> {
-    fn apply(&self, object: &mut K) {
-        object.meta_mut().managed_fields = None;
-        self.mirrors.iter().for_each(|mirror| mirror.apply(object));
+    fn each(&self, act: impl Fn(&dyn Mirror<K>)) {
+        self.mirrors.iter().for_each(|mirror| act(&**mirror));
     }
 
-    async fn follow(self, Connection { client, server }: Connection, status: Sender<Status>) {
+    async fn follow(&self, server: &ApiServer, setbacks: &mut Setbacks) -> Result<Infallible, Fault> {
         let Query { namespace, label_selector, field_selector } = self.query.clone();
-        let api: Api<K> = match &namespace {
-            Some(namespace) => Api::namespaced(client, namespace),
-            None => Api::all(client),
-        };
-        let config = watcher::Config { label_selector, field_selector, ..Default::default() };
-        let mut events = pin!(watcher(api, config).default_backoff());
-        let (mut sweeps, kinds) = (tokio::time::interval(SWEEP_EVERY), K::plural(&()));
-        let (mut listed, faults) = (HashSet::new(), Throttle::default());
+        let api = server.api::<K>(&server.discover(self.kind).await?, namespace.as_deref());
+        let timeout = field_selector.is_none().then_some(WIDE_WATCH_SECONDS);
+        let mut events = pin!(watcher(
+            api,
+            watcher::Config { label_selector, field_selector, timeout, ..Default::default() }
+        ));
+        let (mut listed, mut last_break) = (Some(HashSet::new()), None);
         loop {
-            let event = tokio::select! {
-                Some(event) = events.next() => event,
-                _ = sweeps.tick() => {
-                    self.mirrors.iter().for_each(|mirror| mirror.sweep());
-                    continue;
-                }
+            let event = match listed {
+                Some(_) => tokio::time::timeout(LIST_TIMEOUT, events.next()).await.ok().flatten(),
+                None => events.next().await,
             };
-            match event {
-                Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(mut object)) => {
-                    self.apply(&mut object);
-                    listed.extend(object.uid());
+            match event.ok_or_else(|| Fault::Other(format!("the list took more than {LIST_TIMEOUT:?}")))? {
+                Ok(Event::Init) => listed = Some(HashSet::new()),
+                Ok(Event::InitApply(served) | Event::Apply(served)) => {
+                    let object = served.into_object();
+                    self.each(|mirror| mirror.apply(&object));
+                    listed.iter_mut().for_each(|listed| listed.extend(object.uid()));
                 }
                 Ok(Event::InitDone) => {
-                    let listed = std::mem::take(&mut listed);
-                    self.mirrors.iter().for_each(|mirror| mirror.delete_all_but(&listed));
-                    if status.send_replace(Status::Listed) != Status::Listed {
-                        tracing::info!(count = listed.len(), "listed the {kinds} of {server}");
-                    }
+                    let listed = listed.take().unwrap_or_default();
+                    self.each(|mirror| mirror.delete_all_but(&listed));
+                    self.each(|mirror| mirror.feed().report(&Health::Current));
+                    setbacks.recovered();
+                    tracing::info!(count = listed.len(), "listed the {} of {}", self.kind, server.address);
                 }
-                Ok(Event::Apply(mut object)) => self.apply(&mut object),
-                Ok(Event::Delete(object)) => self.mirrors.iter().for_each(|mirror| mirror.delete(&object)),
-                // The version that the watch had reached is too old, and it lists again.
-                Err(watcher::Error::WatchError(error)) if error.code == 410 => {}
-                Err(error) => {
-                    let role = if namespace.is_some() { "Role" } else { "ClusterRole" };
-                    let grant = format!("bind a {role} with `list` and `watch` on `{kinds}`");
-                    let cause = format!("cannot watch the {kinds} of {server}: {}", explain(&error, &grant));
-                    if faults.fault() {
-                        tracing::warn!("{cause}");
-                    }
-                    if *status.borrow() != Status::Listed {
-                        status.send_replace(Status::Failing(cause));
-                    }
+                Ok(Event::Delete(served)) => {
+                    let object = served.into_object();
+                    self.each(|mirror| mirror.delete(&object));
                 }
+                // Load balancers cut idle connections, and a watch can resume from that.
+                Err(watcher::Error::WatchFailed(kube::Error::ReadEvents(_)))
+                    if last_break.replace(Instant::now()).is_none_or(|last| last.elapsed() > SWEEP_EVERY) => {
+                }
+                Err(error) => return Err(error.into()),
             }
         }
     }
 }
 
-fn explain(error: &watcher::Error, grant: &str) -> String {
-    use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
-    let (InitialListFailed(kube::Error::Api(refusal))
-    | WatchStartFailed(kube::Error::Api(refusal))
-    | WatchError(refusal)) = error
-    else {
-        return net::explain(error);
-    };
-    let message = refusal.message.trim().replace(char::is_control, " ");
-    match refusal.code {
-        401 => format!("{message}; check the credentials, and `auth_type`"),
-        403 => format!("{message}; {grant}"),
-        _ => message,
+impl From<watcher::Error> for Fault {
+    fn from(error: watcher::Error) -> Self {
+        use watcher::Error::*;
+        match error {
+            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
+            WatchError(status) => Self::Status(status),
+            NoResourceVersion => Self::Other(error.to_string()),
+        }
     }
 }

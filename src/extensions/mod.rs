@@ -13,7 +13,7 @@ pub const ALL: &[Factory<Box<dyn Extension>>] = &[
     },
     Factory {
         names: &["status"],
-        summary: "Tells `otolith targets` what is being scraped",
+        summary: "Tells what is being scraped, and whether a pod is about to be disrupted",
         build: status::build,
     },
 ];

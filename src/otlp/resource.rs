@@ -1,16 +1,40 @@
 //! A resource, opened: a list of attributes that can be edited without touching any record.
 
 use bytes::Bytes;
+use opentelemetry_proto::tonic::common::v1::KeyValue;
+use prost::Message as _;
 
 use super::schema::RESOURCE_ATTRIBUTES;
 use super::wire::{self, Put};
-use super::{Attribute, Edit, KeySlot};
+use super::{Attribute, AttributeValue, Edit, KeySlot};
 
 #[derive(Clone, Debug, Default)]
 pub struct Resource {
     attributes: Vec<Attribute>,
     /// The other fields, known or not, as they came.
     rest: Vec<u8>,
+    /// Those of the attributes that came from [`Self::fill`].
+    filled: Vec<Attribute>,
+    /// Otolith made it, and it names its pod or has none. No pod is to be guessed for it.
+    is_settled: bool,
+}
+
+/// Attributes in one allocation, for keeping many of them for long.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Attributes(Bytes);
+
+impl Attributes {
+    pub fn iter(&self) -> impl Iterator<Item = Attribute> {
+        wire::fields(&self.0).map(|field| Attribute::from_encoded(self.0.slice_ref(field.content())))
+    }
+}
+
+impl FromIterator<Attribute> for Attributes {
+    fn from_iter<I: IntoIterator<Item = Attribute>>(attributes: I) -> Self {
+        let mut encoded = Vec::new();
+        Resource::from_iter(attributes).encode(&mut encoded);
+        Self(Bytes::copy_from_slice(&encoded))
+    }
 }
 
 impl Resource {
@@ -35,11 +59,38 @@ impl Resource {
     }
 
     /// Adds the attribute unless the sender gave its key a value.
-    pub fn fill(&mut self, attribute: &Attribute) {
-        match self.position(attribute) {
+    pub fn fill(&mut self, attribute: Attribute) {
+        match self.position(&attribute) {
             None => self.attributes.push(attribute.clone()),
             Some(index) if self.attributes[index].is_blank() => self.attributes[index] = attribute.clone(),
-            Some(_) => {}
+            Some(_) => return,
+        }
+        self.filled.push(attribute);
+    }
+
+    /// A settled copy without what was filled in, which described another pod. It holds no slice of a request.
+    pub fn for_another_pod(&self) -> Self {
+        let is_filled =
+            |attribute: &&Attribute| self.filled.iter().any(|filled| filled.key() == attribute.key());
+        let kept: Attributes =
+            self.attributes.iter().filter(|attribute| !is_filled(attribute)).cloned().collect();
+        Self::from_iter(kept.iter()).settled()
+    }
+
+    pub fn settled(self) -> Self {
+        Self { is_settled: true, ..self }
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.is_settled
+    }
+
+    /// The value of `key`, if it is a whole number or the text of one.
+    pub fn integer(&self, key: &str) -> Option<i64> {
+        match KeyValue::decode(self.get(key)?.encoded()).ok()?.value?.value? {
+            AttributeValue::IntValue(number) => Some(number),
+            AttributeValue::StringValue(text) => text.parse().ok(),
+            _ => None,
         }
     }
 
@@ -99,6 +150,6 @@ impl Resource {
 
 impl FromIterator<Attribute> for Resource {
     fn from_iter<I: IntoIterator<Item = Attribute>>(attributes: I) -> Self {
-        Self { attributes: Vec::from_iter(attributes), rest: Vec::new() }
+        Self { attributes: Vec::from_iter(attributes), ..Self::default() }
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! Building a component checks its settings and opens nothing, so `validate` and a run agree.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use super::delivery::Batching;
@@ -45,6 +47,14 @@ pub trait Processor: Send + Sync {
 
     /// Runs on the receiver's task, so it must neither block nor do I/O.
     fn process(&self, batch: &mut Batch);
+
+    /// Whether it edits resources alone, and so should also see those that a later processor makes.
+    fn is_enricher(&self) -> bool {
+        false
+    }
+
+    /// Tells a processor that makes resources of each enricher before it, in their order.
+    fn comes_after(&mut self, _enricher: Arc<dyn Processor>) {}
 }
 
 /// What a name in a pipeline's `processors` stands for.

@@ -19,16 +19,25 @@ pub struct Pipeline {
 }
 
 struct Step {
-    processor: Box<dyn Processor>,
+    processor: Arc<dyn Processor>,
     incoming: Counter,
     outgoing: Counter,
 }
 
 impl Pipeline {
-    pub fn add_processor(&mut self, id: &str, signal: Signal, processor: Box<dyn Processor>, meter: &Meter) {
+    pub fn add_processor(
+        &mut self,
+        id: &str,
+        signal: Signal,
+        mut processor: Box<dyn Processor>,
+        meter: &Meter,
+    ) {
+        for step in self.steps.iter().filter(|step| step.processor.is_enricher()) {
+            processor.comes_after(step.processor.clone());
+        }
         let labels = [("processor", id), ("otel_signal", signal.name())];
         self.steps.push(Step {
-            processor,
+            processor: processor.into(),
             incoming: meter.counter(
                 "otelcol_processor_incoming_items",
                 "Records passed to the processor.",

@@ -2,7 +2,9 @@
 
 mod batch;
 mod cumulative;
+mod gpu;
 mod k8s_attributes;
+mod k8s_signals;
 mod resource;
 mod semconv;
 
@@ -16,9 +18,19 @@ pub const ALL: &[Factory<Stage>] = &[
         build: cumulative::to_delta::build,
     },
     Factory {
+        names: &["gpu"],
+        summary: "Moves each GPU's series under the pod that holds it",
+        build: gpu::build,
+    },
+    Factory {
         names: &["k8s_attributes", "k8sattributes"],
         summary: "Adds the attributes of a resource's pod and workload",
         build: k8s_attributes::build,
+    },
+    Factory {
+        names: &["k8s_signals"],
+        summary: "Adds a pod's gang and devices, and its node's lifecycle state",
+        build: k8s_signals::build,
     },
     Factory {
         names: &["metric_start_time", "metricstarttime"],

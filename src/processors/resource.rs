@@ -100,6 +100,10 @@ impl Action {
 }
 
 impl Processor for Actions {
+    fn is_enricher(&self) -> bool {
+        true
+    }
+
     fn process(&self, batch: &mut Batch) {
         for group in &mut batch.groups {
             self.0.iter().for_each(|action| action.apply(&mut group.resource));

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::declared::{Declared, Reference, split_id};
 use super::telemetry::Telemetry;
 use super::{NamedPipeline, Service};
-use crate::cluster::Clusters;
+use crate::cluster::{Clusters, own_node};
 use crate::config::{Document, Problems, Section, suggest};
 use crate::otlp::Signal;
 use crate::pipeline::delivery::{Batching, Delivery, ExporterPlan};
@@ -21,7 +21,11 @@ impl Service {
         let at_service = root.child("service");
         let telemetry = Telemetry::read(&at_service.child("telemetry"));
         let at_snapshot = at_service.child("kubernetes").child("snapshot");
-        let clusters = Clusters::new(at_snapshot.read().flatten());
+        let at_scrape = at_service.child("scrape");
+        let at_targets = at_scrape.child("targets");
+        let is_node_local = at_targets.read::<Option<String>>().flatten().as_deref() == Some("node_local");
+        let local_node = is_node_local.then(|| own_node(&at_targets)).flatten();
+        let clusters = Clusters::new(at_snapshot.read().flatten(), local_node);
 
         let mut graph = Graph::new(&root, &telemetry.meter, &clusters);
         let at_pipelines = at_service.child("pipelines");
@@ -51,10 +55,10 @@ impl Service {
                 "add `k8s_attributes` to a pipeline",
             );
         }
-        if !at_service.is_asked_for("scrape") && at_service.child("scrape").is_set() {
-            at_service
-                .child("scrape")
-                .error("nothing is scraped", "remove it, or add a `prometheus` receiver");
+        let is_scraping = at_scrape.is_asked_for("shard");
+        let only_narrows_cache = is_node_local && !clusters.is_unused() && !at_scrape.entry("shard").is_set();
+        if at_scrape.is_set() && !is_scraping && !only_narrows_cache {
+            at_scrape.refuse("nothing is scraped", "remove it, or add a `prometheus` receiver");
         }
         root.report_unknown_keys();
         (!problems.has_errors()).then_some(Self {

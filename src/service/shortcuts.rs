@@ -16,10 +16,11 @@ const SCRAPE_INTERVAL: &str = "15s";
 pub struct Shortcuts<'a> {
     pub scrape: &'a [String],
     pub prometheus_config: Option<&'a str>,
-    pub node_local: bool,
     pub remote_write: Option<&'a str>,
     pub export: Option<&'a str>,
     pub kubernetes: bool,
+    /// By itself a snapshot only enriches: its pods may be long gone, and are not scraped.
+    pub has_snapshot: bool,
     /// Whether `--set` gives the OTLP receiver an endpoint, which may then be on any port.
     pub moves_otlp_receiver: bool,
 }
@@ -37,7 +38,12 @@ impl Shortcuts<'_> {
                  --set receivers.otlp.protocols.grpc.endpoint=ADDRESS and --set receivers.otlp.protocols.http.endpoint=ADDRESS"
             );
         }
-        let processors = &["k8s_attributes", "semconv", "batch"][usize::from(!self.kubernetes)..];
+        let enrichers: &[_] = if self.kubernetes || self.has_snapshot {
+            &["k8s_attributes", "gpu", "k8s_signals"]
+        } else {
+            &[]
+        };
+        let processors = [enrichers, &["semconv", "batch"]].concat();
         let mut settings = json!({ "processors": Map::from_iter(processors.iter().map(|&id| (id.to_owned(), Value::Null))) });
         if takes_otlp {
             settings["receivers"]["otlp"] = json!({ "protocols": { "grpc": null, "http": null } });
@@ -45,18 +51,19 @@ impl Shortcuts<'_> {
         for (id, scraper) in &scrapers {
             settings["receivers"][id] = scraper.clone();
         }
-        if self.kubernetes && self.node_local {
-            settings["processors"]["k8s_attributes"] =
-                json!({ "filter": { "node_from_env_var": "K8S_NODE_NAME" } });
+        if self.kubernetes {
+            settings["receivers"]["k8s_signals"] = Value::Null;
         }
-        if self.prometheus_config.is_some() {
+        if self.kubernetes || self.prometheus_config.is_some() {
             settings["extensions"]["status"] = Value::Null;
             settings["service"]["extensions"] = json!(["status"]);
         }
         let is_one_destination = destinations.iter().all(|to| *to == destinations[0]);
         for (signal, destination) in Signal::ALL.into_iter().zip(destinations) {
             let scraping = scrapers.iter().map(|&(id, _)| id).filter(|_| signal == Signal::Metrics);
-            let receivers: Vec<_> = takes_otlp.then_some("otlp").into_iter().chain(scraping).collect();
+            let watching = (self.kubernetes && signal != Signal::Traces).then_some("k8s_signals");
+            let receivers: Vec<_> =
+                takes_otlp.then_some("otlp").into_iter().chain(scraping).chain(watching).collect();
             if receivers.is_empty() {
                 continue;
             }
@@ -93,6 +100,13 @@ impl Shortcuts<'_> {
             scrapers.push((
                 if scrapers.is_empty() { "prometheus" } else { "prometheus/urls" },
                 json!({ "config": config }),
+            ));
+        }
+        if self.kubernetes {
+            let job = json!({ "job_name": "gpu-exporter", "scrape_interval": SCRAPE_INTERVAL, "gpu_exporter_sd_configs": [{}] });
+            scrapers.push((
+                "prometheus/gpu",
+                json!({ "unless_scraped": true, "config": { "scrape_configs": [job] } }),
             ));
         }
         Ok(scrapers)

@@ -3,22 +3,43 @@
 use std::net::SocketAddr;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::kubernetes::kubeconfig;
 use crate::support::otolith::Folder;
 use crate::support::process::Process;
-use crate::support::{eventually, peers, unused_address};
+use crate::support::{eventually, kubeconfig, peers, unused_address};
+
+const GANG_GATES: &str = "--feature-gates=GenericWorkload=true,CompositePodGroup=true,TopologyAwareWorkloadScheduling=true,DRAWorkloadResourceClaims=true";
+const GANG_APIS: &str = "--runtime-config=scheduling.k8s.io/v1beta1=true,scheduling.k8s.io/v1alpha3=true";
 
 pub struct ApiServer {
     client: kube::Client,
     address: SocketAddr,
-    _processes: [Process; 2],
+    arguments: Vec<String>,
+    server: Option<Process>,
+    _etcd: Process,
     folder: Folder,
 }
 
 impl ApiServer {
     pub async fn start() -> Self {
+        Self::start_with(&[]).await
+    }
+
+    /// With the gang API on, and its scheduler.
+    pub async fn with_gangs() -> (Self, Process) {
+        let this = Self::start_with(&[GANG_GATES, GANG_APIS]).await;
+        let mut command = peers::command("kubernetes", "kube-scheduler");
+        command.args([
+            &format!("--kubeconfig={}", this.kubeconfig("admin")),
+            "--leader-elect=false",
+            "--secure-port=0",
+            GANG_GATES,
+        ]);
+        (this, Process::spawn(&mut command))
+    }
+
+    async fn start_with(flags: &[&str]) -> Self {
         let (folder, [address, etcd_clients, etcd_peers]) =
             (Folder::new(), [(); 3].map(|()| unused_address()));
         let etcd = Process::spawn(peers::command("kubernetes", "etcd").args([
@@ -31,44 +52,97 @@ impl ApiServer {
         peers::wait_for_port(etcd_clients).await;
 
         let key = rcgen::KeyPair::generate().unwrap();
-        let server = Process::spawn(
-            peers::command("kubernetes", "kube-apiserver")
-                .arg(format!("--etcd-servers=http://{etcd_clients}"))
-                .arg(format!("--cert-dir={}", folder.path("certificates")))
-                .arg(format!("--secure-port={}", address.port()))
-                .arg(format!(
-                    "--service-account-key-file={}",
-                    folder.write("public.pem", key.public_key_pem())
-                ))
-                .arg(format!(
-                    "--service-account-signing-key-file={}",
-                    folder.write("private.pem", key.serialize_pem())
-                ))
-                .arg(format!(
-                    "--token-auth-file={}",
-                    folder.write("tokens", "admin,admin,1,system:masters\nnobody,nobody,2\n")
-                ))
-                .args([
-                    "--bind-address=127.0.0.1",
-                    "--advertise-address=127.0.0.1",
-                    "--endpoint-reconciler-type=none",
-                ])
-                .args([
-                    "--service-account-issuer=https://localhost",
-                    "--service-cluster-ip-range=127.96.0.0/16",
-                ])
-                .args(["--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount"]),
-        );
+        let arguments = [
+            &format!("--etcd-servers=http://{etcd_clients}"),
+            &format!("--cert-dir={}", folder.path("certificates")),
+            &format!("--secure-port={}", address.port()),
+            &format!("--service-account-key-file={}", folder.write("public.pem", key.public_key_pem())),
+            &format!(
+                "--service-account-signing-key-file={}",
+                folder.write("private.pem", key.serialize_pem())
+            ),
+            &format!(
+                "--token-auth-file={}",
+                folder.write("tokens", "admin,admin,1,system:masters\nnobody,nobody,2\n")
+            ),
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-account-issuer=https://localhost",
+            "--service-cluster-ip-range=127.96.0.0/16",
+            "--authorization-mode=RBAC",
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        ];
+        let arguments = arguments.iter().chain(flags).map(|&argument| argument.to_owned()).collect();
 
         _ = otolith::internal::crypto_provider().install_default();
         let config = Kubeconfig::from_yaml(&kubeconfig(&format!("https://{address}"), "admin")).unwrap();
         let config =
             kube::Config::from_custom_kubeconfig(config, &KubeConfigOptions::default()).await.unwrap();
-        let this = Self { client: config.try_into().unwrap(), address, _processes: [server, etcd], folder };
-        for path in ["/readyz", "/api/v1/namespaces/default"] {
-            eventually("the API server", async || this.try_call("GET", path, &Value::Null).await.ok()).await;
-        }
+        let mut this = Self {
+            client: config.try_into().unwrap(),
+            address,
+            arguments,
+            server: None,
+            _etcd: etcd,
+            folder,
+        };
+        this.resume().await;
         this
+    }
+
+    /// Kills the API server, and leaves its etcd.
+    pub async fn crash(&mut self) {
+        let mut server = self.server.take().unwrap();
+        server.signal(rustix::process::Signal::KILL);
+        server.exit().await;
+    }
+
+    pub async fn resume(&mut self) {
+        self.server =
+            Some(Process::spawn(peers::command("kubernetes", "kube-apiserver").args(&self.arguments)));
+        for path in ["/readyz", "/api/v1/namespaces/default"] {
+            eventually("the API server", async || self.try_call("GET", path, &Value::Null).await.ok()).await;
+        }
+    }
+
+    /// Installs `deploy/rbac.yaml`.
+    pub async fn install_rbac(&self) {
+        for object in
+            serde_saphyr::from_str_multiple::<Value, Vec<_>>(include_str!("../../deploy/rbac.yaml")).unwrap()
+        {
+            self.create(object).await;
+        }
+    }
+
+    /// The path of a kubeconfig for one of its service accounts.
+    pub async fn service_account(&self, name: &str) -> String {
+        let request = self
+            .call(
+                "POST",
+                &format!("/api/v1/namespaces/otolith/serviceaccounts/{name}/token"),
+                json!({ "spec": {} }),
+            )
+            .await;
+        let config =
+            kubeconfig(&format!("https://{}", self.address), request["status"]["token"].as_str().unwrap());
+        let mut config: Value = serde_json::from_str(&config).unwrap();
+        config["contexts"][0]["context"]["namespace"] = "otolith".into();
+        self.folder.write(name, config.to_string())
+    }
+
+    /// Creates an object, and gives it the status that it has.
+    pub async fn create(&self, mut object: Value) -> Value {
+        object["metadata"]
+            .as_object_mut()
+            .unwrap()
+            .retain(|key, _| !["uid", "creationTimestamp"].contains(&key.as_str()));
+        let status = object.as_object_mut().unwrap().remove("status");
+        let created = self.call("POST", path_of(&object).rsplit_once('/').unwrap().0, object.clone()).await;
+        if let Some(status) = status {
+            self.call("PATCH", &format!("{}/status", path_of(&object)), json!({ "status": status })).await;
+        }
+        created
     }
 
     /// The path of a kubeconfig for `admin`, who may do anything, or for `nobody`.
@@ -87,4 +161,14 @@ impl ApiServer {
         let request = http::Request::builder().method(method).uri(path).header("content-type", media_type);
         self.client.request_text(request.body(body).unwrap()).await
     }
+}
+
+pub fn path_of(object: &Value) -> String {
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+    let (version, kind) = (text("/apiVersion").unwrap(), text("/kind").unwrap().to_lowercase());
+    let namespace =
+        text("/metadata/namespace").map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
+    let (root, plural) =
+        (if version == "v1" { "api" } else { "apis" }, if kind.ends_with('s') { "es" } else { "s" });
+    format!("/{root}/{version}/{namespace}{kind}{plural}/{}", text("/metadata/name").unwrap())
 }

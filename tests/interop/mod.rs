@@ -5,6 +5,7 @@ mod api_server;
 mod collector;
 mod conventions;
 mod corpus;
+mod gangs;
 mod kubernetes;
 mod operator;
 mod prometheus;

@@ -8,6 +8,8 @@ receivers:
 
 processors:
   k8s_attributes:
+  gpu:
+  k8s_signals:
   semconv:
   batch:
 
@@ -17,14 +19,19 @@ exporters:
       insecure: true
   file:
 
+extensions:
+  status:
+    endpoint: 127.0.0.1:0
+
 service:
+  extensions: [status]
   telemetry:
     metrics:
       level: none
   pipelines:
     traces: &enrich
       receivers: [otlp]
-      processors: [k8s_attributes, semconv, batch]
+      processors: [k8s_attributes, gpu, k8s_signals, semconv, batch]
       exporters: [otlp_grpc]
     logs: *enrich
     metrics:

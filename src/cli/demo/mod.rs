@@ -1,4 +1,4 @@
-//! `otolith demo`: an exporter and an instrumented app feed one service, which exports to another.
+//! `otolith demo`: two exporters and an instrumented app feed one service, which exports to another.
 //!
 //! Both are built from ordinary configuration and talk over loopback. Each writes what it receives
 //! to a file, and the demo shows the difference between the two files.
@@ -11,7 +11,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::TokioExecutor;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -22,15 +25,19 @@ use crate::otlp::{Request, RequestBuilder, Signal, text};
 use crate::service::{Running, read_batches};
 
 const PAGE: &str = include_str!("../../../examples/inference-server.prom");
+const GPU_PAGE: &str = include_str!("../../../examples/dcgm-exporter.prom");
 const SNAPSHOT: &str = include_str!("../../../examples/cluster.yaml");
 const COLLECTOR: &str = include_str!("collector.yaml");
 const BACKEND: &str = include_str!("backend.yaml");
 
 const INTRODUCTION: &str = "\
-Otolith has scraped an exporter and taken OTLP from the OpenTelemetry SDK, found each sender's pod
-in a cluster snapshot, renamed legacy attributes, and exported the result over OTLP/gRPC.
+Otolith has scraped two exporters and taken OTLP from the OpenTelemetry SDK, found each sender's pod
+and each GPU's holder in a cluster snapshot, renamed legacy attributes, and exported over OTLP/gRPC.
 Below is what the backend received: + was added on the way, and - was removed.
 ";
+
+/// The pod that holds the GPU. Another member of its gang is on a node that is being drained.
+const QUESTION: &str = "/v1/disruption?namespace=ml&pod=finetune-0";
 
 const NEXT_STEPS: &str = "
 With your own data:
@@ -45,26 +52,30 @@ pub async fn run() -> Result<()> {
 
     let exporter =
         Listener::bind(&ListenAddress { host: "127.0.0.1".to_owned(), port: 0 }, "the demo's exporter")?;
-    let job = json!({ "job_name": "inference", "scrape_interval": "1h", "static_configs": [{ "targets": [exporter.address] }] });
-    tokio::spawn(exporter.serve(SamplePage, CancellationToken::new()));
+    let jobs = ["inference", "dcgm-exporter"].map(|name| {
+        json!({ "job_name": name, "metrics_path": format!("/{name}"), "scrape_interval": "1h", "static_configs": [{ "targets": [exporter.address] }] })
+    });
+    tokio::spawn(exporter.serve(SamplePages, CancellationToken::new()));
 
     let (backend, backend_address) = start(BACKEND, json!({ "exporters::file::path": after })).await?;
     let settings = json!({
-        "receivers::prometheus::config::scrape_configs": [job],
+        "receivers::prometheus::config::scrape_configs": jobs,
         "exporters::file::path": before,
         "exporters::otlp_grpc::endpoint": backend_address,
         "service::kubernetes::snapshot": snapshot,
     });
     let (collector, collector_address) = start(COLLECTOR, settings).await?;
 
-    // The scrape is the first thing that the collector writes.
+    // The scrapes are the first two lines that the collector writes.
     let scraped = async {
-        while before.metadata().is_ok_and(|file| file.len() == 0) {
+        while std::fs::read_to_string(&before).is_ok_and(|lines| lines.matches('\n').count() < 2) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(30), scraped).await.context("the exporter was not scraped")?;
+    tokio::time::timeout(Duration::from_secs(30), scraped).await.context("the exporters were not scraped")?;
     app::serve_one_request(collector_address).await?;
+    let answer =
+        ask(collector.host.address("extensions.status.endpoint").context("no status extension")?).await?;
     collector.stop(pending()).await?;
     backend.stop(pending()).await?;
 
@@ -72,12 +83,13 @@ pub async fn run() -> Result<()> {
     for signal in Signal::ALL {
         let (sent, received) = (read(&before, signal)?, read(&after, signal)?);
         ensure!(
-            sent.records() > 0 && sent.records() == received.records(),
+            sent.records() > 0 && sent.records() <= received.records(),
             "the {signal} did not all arrive"
         );
         let heading = format!("{signal}: {} sent, {} received", sent.records(), received.records());
         print(format!("\n== {heading} ==\n{}", text::diff(&sent, &received)))?;
     }
+    print(format!("\n== a drain ==\nGET {QUESTION}\n{answer}"))?;
     print(NEXT_STEPS)
 }
 
@@ -90,6 +102,12 @@ async fn start(yaml: &str, settings: Value) -> Result<(Running, SocketAddr)> {
     Ok((running, address))
 }
 
+async fn ask(status: SocketAddr) -> Result<String> {
+    let client = Client::builder(TokioExecutor::new()).build_http::<net::Body>();
+    let answer = client.get(format!("http://{status}{QUESTION}").parse()?).await?;
+    Ok(String::from_utf8(answer.into_body().collect().await?.to_bytes().into())?)
+}
+
 fn read(path: &Path, signal: Signal) -> Result<Request> {
     let mut all = RequestBuilder::new(signal);
     read_batches(path, None)?
@@ -99,10 +117,11 @@ fn read(path: &Path, signal: Signal) -> Result<Request> {
     Ok(all.finish())
 }
 
-struct SamplePage;
+struct SamplePages;
 
-impl Handler for SamplePage {
-    async fn handle(&self, _: http::Request<Incoming>, _: IpAddr) -> Response {
-        net::respond(http::StatusCode::OK, "text/plain; version=0.0.4", PAGE)
+impl Handler for SamplePages {
+    async fn handle(&self, request: http::Request<Incoming>, _: IpAddr) -> Response {
+        let page = if request.uri().path() == "/inference" { PAGE } else { GPU_PAGE };
+        net::respond(http::StatusCode::OK, "text/plain; version=0.0.4", page)
     }
 }

@@ -11,7 +11,11 @@ objects! {
     Node: "" "Node" "nodes";
     Namespace: "" "Namespace" "namespaces";
     ReplicaSet: "apps" "ReplicaSet" "replicasets";
+    Deployment: "apps" "Deployment" "deployments";
+    StatefulSet: "apps" "StatefulSet" "statefulsets";
+    DaemonSet: "apps" "DaemonSet" "daemonsets";
     Job: "batch" "Job" "jobs";
+    CronJob: "batch" "CronJob" "cronjobs";
     Service: "" "Service" "services";
     Endpoints: "" "Endpoints" "endpoints";
     EndpointSlice: "discovery.k8s.io" "EndpointSlice" "endpointslices";
@@ -26,8 +30,19 @@ structs! {
         host_network: bool,
         containers: Vec<ContainerSpec>,
         init_containers: Vec<ContainerSpec>,
+        restart_policy: String,
+        scheduler_name: String,
+        service_account_name: String,
+        resource_claims: Vec<PodClaim>,
+        scheduling_group: Option<Box<SchedulingGroup>>,
+        workload_ref: Option<Box<InlineGroup>>,
     }
-    ContainerSpec { name: String, image: String, ports: Vec<Port> }
+    PodClaim { name: String, resource_claim_name: String }
+    SchedulingGroup { pod_group_name: String }
+    InlineGroup { name: String, pod_group: String, pod_group_replica_key: String }
+    ContainerSpec { name: String, image: String, ports: Vec<Port>, resources: ContainerResources }
+    ContainerResources { limits: BTreeMap<String, serde_json::Value>, claims: Vec<ContainerClaim> }
+    ContainerClaim { name: String, request: String }
     PodStatus {
         phase: String,
         start_time: Option<jiff::Timestamp>,
@@ -37,22 +52,43 @@ structs! {
         conditions: Vec<Condition>,
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
+        resource_claim_statuses: Vec<PodClaim>,
+        extended_resource_claim_status: Option<Box<ExtendedClaim>>,
     }
-    ContainerStatus { name: String, #[serde(rename = "containerID")] container_id: String }
+    ExtendedClaim { resource_claim_name: String, request_mappings: Vec<RequestMapping> }
+    RequestMapping { container_name: String, request_name: String }
+    ContainerStatus {
+        name: String,
+        #[serde(rename = "containerID")] container_id: String,
+        #[serde(rename = "imageID")] image_id: String,
+        restart_count: i64,
+        last_state: ContainerState,
+        allocated_resources_status: Vec<AllocatedResource>,
+    }
+    ContainerState { terminated: Terminated }
+    Terminated { #[serde(rename = "containerID")] container_id: String }
+    AllocatedResource { name: String, resources: Vec<ResourceHealth> }
+    ResourceHealth { #[serde(rename = "resourceID")] resource_id: String, health: String }
     Ip { ip: String }
-    Condition { r#type: String, status: String }
+    Condition { r#type: String, status: String, reason: String, message: String, last_transition_time: Option<jiff::Timestamp> }
     Port { name: String, #[serde(alias = "containerPort")] port: Option<u16>, protocol: String, app_protocol: String }
 
     Node { metadata: ObjectMeta, spec: NodeSpec, status: NodeStatus }
-    NodeSpec { #[serde(rename = "providerID")] provider_id: String }
-    NodeStatus { addresses: Vec<NodeAddress>, conditions: Vec<Condition>, daemon_endpoints: Daemons }
+    NodeSpec { #[serde(rename = "providerID")] provider_id: String, unschedulable: bool, taints: Vec<Taint> }
+    Taint { key: String, value: String, effect: String }
+    NodeStatus { addresses: Vec<NodeAddress>, conditions: Vec<Condition>, daemon_endpoints: Daemons, node_info: NodeInfo }
+    NodeInfo { running_in_user_namespace: bool }
     NodeAddress { r#type: String, address: String }
     Daemons { kubelet_endpoint: Daemon }
     Daemon { #[serde(rename = "Port")] port: u16 }
 
     Namespace { metadata: ObjectMeta }
     ReplicaSet { metadata: ObjectMeta }
+    Deployment { metadata: ObjectMeta }
+    StatefulSet { metadata: ObjectMeta }
+    DaemonSet { metadata: ObjectMeta }
     Job { metadata: ObjectMeta }
+    CronJob { metadata: ObjectMeta }
 
     Service { metadata: ObjectMeta, spec: ServiceSpec, status: ServiceStatus }
     ServiceSpec {
@@ -88,4 +124,23 @@ structs! {
     IngressPaths { paths: Vec<IngressPath> }
     IngressPath { path: String }
     IngressTls { hosts: Vec<String> }
+}
+
+impl Condition {
+    /// The one of that type, if it is true.
+    pub fn holding<'a>(conditions: &'a [Self], r#type: &str) -> Option<&'a Self> {
+        conditions.iter().find(|condition| condition.r#type == r#type && condition.status == "True")
+    }
+}
+
+impl PodObject {
+    /// Ordinary containers first, then init containers.
+    pub fn containers(&self) -> impl Iterator<Item = &ContainerSpec> {
+        self.spec.containers.iter().chain(&self.spec.init_containers)
+    }
+
+    pub fn status_of(&self, container: &ContainerSpec) -> Option<&ContainerStatus> {
+        let mut statuses = self.status.container_statuses.iter().chain(&self.status.init_container_statuses);
+        statuses.find(|status| status.name == container.name)
+    }
 }

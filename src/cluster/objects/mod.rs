@@ -1,6 +1,8 @@
 //! Kubernetes objects, with only the fields that Otolith reads.
 
 mod built_in;
+pub mod dra;
+pub mod gangs;
 pub mod monitoring;
 
 use std::fmt::Debug;
@@ -16,23 +18,60 @@ pub trait Object:
     + Clone
     + Debug
     + DeserializeOwned
+    + PartialEq
     + Send
     + Sync
     + 'static
 {
+    const KIND: Kind;
+}
+
+/// Where an API server has a kind of object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Kind {
+    pub group: &'static str,
+    pub name: &'static str,
+    pub plural: &'static str,
+    /// Those that Otolith reads, the most wanted first. If empty, it is `v1`, and is not looked for.
+    pub versions: &'static [&'static str],
+    /// How to turn it on, if a user should hear that it is not served.
+    pub switch: Option<&'static str>,
+}
+
+impl Kind {
+    pub const fn new(group: &'static str, name: &'static str, plural: &'static str) -> Self {
+        Self { group, name, plural, versions: &[], switch: None }
+    }
+
+    pub const fn in_versions(self, versions: &'static [&'static str]) -> Self {
+        Self { versions, ..self }
+    }
+
+    pub const fn switched_on_by(self, switch: &'static str) -> Self {
+        Self { switch: Some(switch), ..self }
+    }
+}
+
+/// As `kubectl` names it.
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}{}", self.plural, if self.group.is_empty() { "" } else { "." }, self.group)
+    }
 }
 
 macro_rules! structs {
     ($($name:ident { $($(#[$rename:meta])? $field:ident: $type:ty),* $(,)? })*) => {$(
-        #[derive(Clone, Debug, Default, serde::Deserialize)]
+        #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         pub struct $name { $($(#[$rename])? pub $field: $type),* }
     )*};
 }
 
 macro_rules! objects {
-    ($($name:ident: $group:literal $kind:literal $plural:literal;)*) => {$(
-        impl super::Object for $name {}
+    ($($name:ident: $group:literal $kind:literal $plural:literal $(.$more:ident $arguments:tt)*;)*) => {$(
+        impl super::Object for $name {
+            const KIND: super::Kind = super::Kind::new($group, $kind, $plural)$(.$more $arguments)*;
+        }
 
         impl kube::Resource for $name {
             type DynamicType = ();

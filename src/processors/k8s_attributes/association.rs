@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::cluster::{Pod, PodField, Pods, Scope};
+use crate::cluster::names::{CONTAINER_ID, CONTAINER_NAME, NAMESPACE, NODE_NAME, POD_IP, POD_NAME, POD_UID};
+use crate::cluster::{Description, Pod, Pods, Workload};
 use crate::config::{Section, suggest};
 use crate::otlp::{Group, Resource};
 
-/// Attributes besides `k8s.pod.ip` in which senders put their address.
-const ADDRESS_KEYS: [&str; 2] = ["ip", "host.name"];
+/// Attributes in which senders put their address.
+const ADDRESS_KEYS: [&str; 3] = [POD_IP, "ip", "host.name"];
 
 pub struct Association {
     rules: Vec<Rule>,
@@ -21,11 +22,15 @@ pub struct Association {
 /// All sources must be present and agree. The first leads to a pod, and the others check it.
 struct Rule(Vec<Source>);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, PartialEq)]
 enum Source {
+    Uid,
+    Name,
+    ContainerId,
     Connection,
     Address(&'static str),
-    Field(PodField),
+    /// An attribute that can only check a pod.
+    Other(String),
 }
 
 #[derive(Deserialize)]
@@ -42,30 +47,38 @@ enum From {
 }
 
 impl Association {
-    pub fn read(config: &Section<'_>) -> Self {
-        let rules: Vec<_> = config.items().iter().filter_map(Rule::read).collect();
+    /// Rules may also check the `extracted` attributes.
+    pub fn read(config: &Section<'_>, extracted: &[&str]) -> Self {
+        let rules: Vec<_> = config.items().iter().filter_map(|rule| Rule::read(rule, extracted)).collect();
         if !rules.is_empty() {
             return Self { rules, is_default: false };
         }
-        let by_identity = [Source::Field(PodField::Uid), Source::Field(PodField::Name)];
-        let by_address = [PodField::Ip.key(), "ip"].map(Source::Address);
-        let sources = by_identity
-            .into_iter()
-            .chain(by_address)
-            .chain([Source::Connection, Source::Address("host.name")]);
-        Self { rules: sources.map(|source| Rule(vec![source])).collect(), is_default: true }
+        let [pod_ip, ip, host_name] = ADDRESS_KEYS.map(Source::Address);
+        let sources = [Source::Uid, Source::Name, pod_ip, ip, Source::Connection, host_name];
+        Self { rules: sources.map(|source| Rule(vec![source])).into(), is_default: true }
     }
 
-    pub fn find(&self, group: &Group, pods: &Pods, scope: &Scope) -> Option<Arc<Pod>> {
+    pub fn finds_by_container(&self) -> bool {
+        self.rules.iter().any(|Rule(sources)| sources[0] == Source::ContainerId)
+    }
+
+    /// `described` gives the description of a pod that may be picked.
+    pub fn find(
+        &self,
+        group: &Group,
+        pods: &Pods,
+        described: impl Fn(&Pod) -> Option<&Description>,
+    ) -> Option<Arc<Pod>> {
         self.rules.iter().find_map(|Rule(sources)| {
             let fits = |pod: &Pod| {
-                scope.contains(pod)
-                    && !(self.is_default && names_another_pod(&group.resource, pod))
-                    && sources.iter().all(|source| source.agrees(group, pod))
+                described(pod).is_some_and(|description| {
+                    sources.iter().all(|source| source.agrees(group, pod, description))
+                }) && !(self.is_default && names_another_pod(&group.resource, pod))
             };
-            match sources[0] {
-                Source::Field(PodField::Uid) => pods.by_uid(group.resource.text(PodField::Uid.key())?, fits),
-                Source::Field(_) => pods.by_name(group.resource.text(PodField::Name.key())?, fits),
+            match &sources[0] {
+                Source::Uid => pods.by_uid(group.resource.text(POD_UID)?, fits),
+                Source::Name => pods.by_name(group.resource.text(POD_NAME)?, fits),
+                Source::ContainerId => pods.by_container(group.resource.text(CONTAINER_ID)?, fits),
                 source => pods.by_address(source.address(group)?, fits),
             }
         })
@@ -73,12 +86,13 @@ impl Association {
 }
 
 impl Rule {
-    fn read(config: &Section<'_>) -> Option<Self> {
+    fn read(config: &Section<'_>, extracted: &[&str]) -> Option<Self> {
         let at_sources = config.child("sources");
-        let sources: Vec<_> = at_sources.items().iter().map(Source::read).collect();
+        let sources: Vec<_> =
+            at_sources.items().iter().map(|source| Source::read(source, extracted)).collect();
         let mut sources: Vec<_> = sources.into_iter().collect::<Option<_>>()?;
-        let Some(lead) = sources.iter().position(|source| source.names_a_pod()) else {
-            let help = "add a source for `k8s.pod.uid`, `k8s.pod.name`, `k8s.pod.ip` or the connection";
+        let Some(lead) = sources.iter().position(|source| !matches!(source, Source::Other(_))) else {
+            let help = "add a source for `k8s.pod.uid`, `k8s.pod.name`, `k8s.pod.ip`, `container.id` or the connection";
             at_sources.error("no source of this rule names a pod", help);
             return None;
         };
@@ -88,7 +102,7 @@ impl Rule {
 }
 
 impl Source {
-    fn read(config: &Section<'_>) -> Option<Self> {
+    fn read(config: &Section<'_>, extracted: &[&str]) -> Option<Self> {
         let SourceConfig { from, name } = config.read()?;
         let at_name = config.child("name");
         let From::ResourceAttribute = from else {
@@ -97,61 +111,84 @@ impl Source {
             }
             return Some(Self::Connection);
         };
-        let fields = PodField::ALL.iter().filter(|field| !field.is_of_container());
-        let known = fields.map(|&field| {
-            (field.key(), if field == PodField::Ip { Self::Address(field.key()) } else { Self::Field(field) })
-        });
-        let known = known.chain(ADDRESS_KEYS.map(|key| (key, Self::Address(key))));
+        let leads = [(POD_UID, Self::Uid), (POD_NAME, Self::Name), (CONTAINER_ID, Self::ContainerId)];
+        let checks =
+            [NAMESPACE, NODE_NAME, CONTAINER_NAME].into_iter().chain(Workload::ALL.map(Workload::name_key));
+        let checks = checks
+            .map(|key| -> &str { key })
+            .chain(extracted.iter().copied())
+            .map(|key| (key, Self::Other(key.to_owned())));
+        let known = Vec::from_iter(
+            leads.into_iter().chain(ADDRESS_KEYS.map(|key| (key, Self::Address(key)))).chain(checks),
+        );
         let name = name.unwrap_or_default();
-        let source = known.clone().find(|(key, _)| *key == name);
+        let source = known.iter().find(|(key, _)| *key == name);
         if source.is_none() {
             at_name.error(
                 format!("a pod cannot be found by `{name}`"),
-                suggest(&name, known.map(|(key, _)| key)),
+                suggest(&name, known.iter().map(|&(key, _)| key)),
             );
         }
-        source.map(|(_, source)| source)
+        source.map(|(_, source)| source.clone())
     }
 
-    fn names_a_pod(self) -> bool {
-        matches!(self, Self::Connection | Self::Address(_) | Self::Field(PodField::Uid | PodField::Name))
-    }
-
-    fn address(self, group: &Group) -> Option<IpAddr> {
+    fn address(&self, group: &Group) -> Option<IpAddr> {
         match self {
             Self::Connection => group.origin.peer,
             Self::Address(key) => {
                 group.resource.text(key)?.parse().ok().map(|address: IpAddr| address.to_canonical())
             }
-            Self::Field(_) => None,
+            _ => None,
         }
     }
 
-    fn agrees(self, group: &Group, pod: &Pod) -> bool {
+    fn agrees(&self, group: &Group, pod: &Pod, description: &Description) -> bool {
+        let resource = &group.resource;
         match self {
+            Self::Uid => resource.text(POD_UID) == Some(&pod.uid),
             // Names are unique only within a namespace.
-            Self::Field(PodField::Name) if contradicts(&group.resource, pod, PodField::Namespace) => false,
-            Self::Field(field) => {
-                group.resource.text(field.key()).is_some_and(|text| pod.text(field) == Some(text))
+            Self::Name => {
+                resource.text(POD_NAME) == Some(&pod.name)
+                    && !contradicts(resource, NAMESPACE, &pod.namespace)
             }
+            Self::ContainerId => resource
+                .text(CONTAINER_ID)
+                .is_some_and(|id| pod.containers.iter().any(|container| container.has_id(id))),
             // Data that names another pod has been forwarded, and the connection is the forwarder's.
-            Self::Connection if names_another_pod(&group.resource, pod) => false,
+            Self::Connection if names_another_pod(resource, pod) => false,
             Self::Connection | Self::Address(_) => {
                 self.address(group).is_some_and(|address| pod.addresses.contains(&address))
             }
+            Self::Other(key) => resource.text(key).is_some_and(|said| has(pod, description, key, said)),
+        }
+    }
+}
+
+fn has(pod: &Pod, description: &Description, key: &str, value: &str) -> bool {
+    match key {
+        NAMESPACE => *pod.namespace == *value,
+        NODE_NAME => *pod.node == *value,
+        CONTAINER_NAME => pod.container(Some(value), None).is_some(),
+        _ => {
+            let mut extracted = [&description.pod]
+                .into_iter()
+                .chain(&description.containers)
+                .flat_map(|attributes| attributes.iter());
+            pod.workloads.iter().any(|(kind, name)| kind.name_key() == key && **name == *value)
+                || extracted
+                    .any(|attribute| attribute.key() == key.as_bytes() && attribute.as_text() == Some(value))
         }
     }
 }
 
 /// A UID settles it. Without one, the name must not differ.
-fn names_another_pod(resource: &Resource, pod: &Pod) -> bool {
-    contradicts(
-        resource,
-        pod,
-        if resource.text(PodField::Uid.key()).is_some() { PodField::Uid } else { PodField::Name },
-    )
+pub fn names_another_pod(resource: &Resource, pod: &Pod) -> bool {
+    match resource.text(POD_UID) {
+        Some(_) if !pod.uid.is_empty() => contradicts(resource, POD_UID, &pod.uid),
+        _ => contradicts(resource, POD_NAME, &pod.name),
+    }
 }
 
-fn contradicts(resource: &Resource, pod: &Pod, field: PodField) -> bool {
-    resource.text(field.key()).zip(pod.text(field)).is_some_and(|(said, known)| said != known)
+fn contradicts(resource: &Resource, key: &str, known: &str) -> bool {
+    resource.text(key).is_some_and(|said| said != known)
 }

@@ -1,132 +1,230 @@
 //! Adds to each resource the attributes of its pod. What the sender has set is never overwritten.
 
 mod association;
+mod extract;
+mod filter;
+mod related;
+mod tags;
 
+use std::net::IpAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Deserialize;
 
-use self::association::Association;
-use crate::cluster::{Access, AuthType, PodField, Pods, Scope};
+use self::association::{Association, names_another_pod};
+use self::extract::{Extraction, Field};
+use self::filter::Filter;
+use self::related::Related;
+use crate::cluster::names::{CONTAINER_ID, CONTAINER_NAME, POD_IP};
+use crate::cluster::{Access, AuthType, Description, OwnPod, Pod, Pods, Scope};
 use crate::config::{Duration, Section};
-use crate::otlp::{Attribute, Batch};
+use crate::otlp::made::Value;
+use crate::otlp::{Attribute, Batch, Group, Resource};
 use crate::pipeline::{Context, Counter, Processor, Stage};
-
-/// The Collector's defaults, and the names of the workloads that own the pod.
-const DEFAULT_FIELDS: &[PodField] = {
-    use PodField::*;
-    &[
-        Namespace,
-        Name,
-        Uid,
-        StartTime,
-        NodeName,
-        ImageName,
-        ImageTags,
-        DeploymentName,
-        ReplicaSetName,
-        StatefulSetName,
-        DaemonSetName,
-        JobName,
-        CronJobName,
-    ]
-};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Config {
     passthrough: bool,
+    sidecar: Option<bool>,
+    downward_api_path: Option<PathBuf>,
     wait_for_metadata: bool,
     wait_for_metadata_timeout: Option<Duration>,
-    extract: Extract,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Extract {
-    metadata: Vec<PodField>,
+    pod_delete_grace_period: Option<Duration>,
 }
 
 pub fn build(cx: &Context<'_>) -> Option<Stage> {
-    let (config, access): (Config, Access) = (cx.config.read()?, cx.config.read()?);
-    let association = Association::read(&cx.config.child("pod_association"));
-    let scope = read_scope(&cx.config.child("filter"));
-    if access.context.is_some() && !matches!(access.auth_type, None | Some(AuthType::KubeConfig)) {
-        cx.config
-            .child("context")
-            .error("only a kubeconfig has contexts", "remove it, or set `auth_type: kubeConfig`");
-    }
-    if config.wait_for_metadata_timeout.is_some() && !config.wait_for_metadata {
-        cx.config
-            .child("wait_for_metadata_timeout")
-            .warning("this has no effect by itself", "set `wait_for_metadata: true`");
-    }
+    let (config, access) = (cx.config.read::<Config>(), read_access(&cx.config));
+    let extraction = Extraction::read(&cx.config.child("extract"));
+    let association = Association::read(&cx.config.child("pod_association"), &extraction.keys());
+    let (mut scope, filter) = Filter::read(&cx.config, cx.clusters.local_node());
+    let (config, access) = (config?, access?);
+    warn_of_idle_settings(&cx.config, &config);
     if config.passthrough {
-        for (_, setting) in cx.config.entries().into_iter().filter(|(key, _)| *key != "passthrough") {
-            setting.warning("this has no effect with `passthrough`", "remove one or the other");
-        }
         return Some(Stage::process(Passthrough));
     }
-    let timeout = config.wait_for_metadata_timeout.unwrap_or(Duration::secs(10));
-    let fields =
-        if config.extract.metadata.is_empty() { DEFAULT_FIELDS.to_vec() } else { config.extract.metadata };
+
+    let own_pod =
+        OwnPod::from_environment(config.downward_api_path).filter(|_| config.sidecar != Some(false));
+    let help = "set K8S_POD_NAME and K8S_NAMESPACE_NAME from `metadata.name` and `metadata.namespace` in the pod's `env`";
+    match &own_pod {
+        Some(own_pod) if config.sidecar == Some(true) => scope = own_pod.scope(),
+        None if config.sidecar == Some(true) => {
+            cx.config.child("sidecar").error("this process does not know its pod", help)
+        }
+        None if cx.config.child("downward_api_path").is_set() => {
+            cx.config.child("downward_api_path").warning("this has no effect", help)
+        }
+        _ => {}
+    }
     let help = "Resources for which no pod was found.";
-    Some(Stage::process(Enricher {
-        pods: cx.clusters.pods(&access, &scope, config.wait_for_metadata.then_some(timeout.0)),
-        unmatched: cx.meter.counter(
-            "otolith_k8s_attributes_unmatched_resources",
-            help,
-            &[("processor", cx.id)],
-        ),
-        scope,
-        association,
-        fields,
-    }))
+    let enricher = cx.clusters.shared(cx.id, || {
+        let cluster = cx.clusters.cluster(&access);
+        cluster.look_at(&scope);
+        cluster.pods.keep_deleted_for(config.pod_delete_grace_period.map(|period| period.0));
+        if association.finds_by_container() {
+            cluster.pods.index_containers();
+        }
+        own_pod.iter().for_each(|own_pod| cluster.assume(own_pod.clone()));
+        if config.wait_for_metadata || own_pod.is_none() {
+            let timeout = config.wait_for_metadata_timeout.unwrap_or(Duration::secs(10));
+            cluster.insist(config.wait_for_metadata.then_some(timeout.0));
+        }
+        let extraction = Arc::new(extraction);
+        let describer = extraction.clone();
+        Enricher {
+            description: cluster
+                .pods
+                .describe(move |pod| filter.admits(pod).then(|| describer.describe(pod))),
+            related: Related::plan(&extraction, &cluster, &scope),
+            pods: cluster.pods.clone(),
+            unmatched: cx.meter.counter(
+                "otolith_k8s_attributes_unmatched_resources",
+                help,
+                &[("processor", cx.id)],
+            ),
+            scope,
+            own_pod,
+            association,
+            extraction,
+        }
+    });
+    Some(Stage::process(enricher))
 }
 
-fn read_scope(filter: &Section<'_>) -> Scope {
-    let text = |key| filter.child(key).read::<String>().filter(|text| !text.is_empty());
-    let from_variable = text("node_from_env_var").and_then(|variable| {
-        let node = std::env::var(&variable).ok().filter(|node| !node.is_empty());
-        if node.is_none() {
-            let message = format!("{variable} is not set, so the pods of all nodes are watched");
-            filter
-                .child("node_from_env_var")
-                .warning(message, "set it from `spec.nodeName` in the pod's `env`");
+fn read_access(config: &Section<'_>) -> Option<Access> {
+    let mut access: Access = config.read()?;
+    let at_paths = ["kube_config_path", "kubeconfig_path"].map(|key| config.child(key));
+    access.kubeconfig = at_paths.iter().find_map(|at| at.read().flatten());
+    for at in at_paths.into_iter().chain([config.child("context")]).filter(Section::is_set) {
+        if !matches!(access.auth_type, None | Some(AuthType::KubeConfig)) {
+            at.error(
+                "only a kubeconfig has contexts and a path",
+                "remove it, or set `auth_type: kubeConfig`",
+            );
         }
-        node
-    });
-    Scope { node: from_variable.or(text("node")), namespace: text("namespace") }
+    }
+    Some(access)
+}
+
+fn warn_of_idle_settings(at: &Section<'_>, config: &Config) {
+    for setting in ["kube_api_qps", "kube_api_burst", "watch_sync_period"]
+        .map(|key| at.child(key))
+        .iter()
+        .filter(|at| at.is_set())
+    {
+        setting.warning("this tunes Go's client, and has no effect", "remove it");
+    }
+    if config.wait_for_metadata_timeout.is_some() && !config.wait_for_metadata {
+        at.child("wait_for_metadata_timeout")
+            .warning("this has no effect by itself", "set `wait_for_metadata: true`");
+    }
+    for (_, setting) in
+        at.entries().into_iter().filter(|(key, _)| config.passthrough && *key != "passthrough")
+    {
+        setting.warning("this has no effect with `passthrough`", "remove one or the other");
+    }
 }
 
 struct Enricher {
     pods: Arc<Pods>,
     /// The cache may be wider, for the sake of another user.
     scope: Scope,
+    own_pod: Option<OwnPod>,
     association: Association,
-    fields: Vec<PodField>,
+    extraction: Arc<Extraction>,
+    /// Which of each pod's descriptions is this processor's.
+    description: usize,
+    related: Related,
     unmatched: Counter,
 }
 
-impl Processor for Enricher {
+impl Processor for Arc<Enricher> {
+    fn is_enricher(&self) -> bool {
+        true
+    }
+
     fn process(&self, batch: &mut Batch) {
         let mut unmatched = 0;
         for group in &mut batch.groups {
             // The watch can lag behind a new pod, and bare data beats lost data.
-            let Some(pod) = self.association.find(group, &self.pods, &self.scope) else {
-                unmatched += 1;
-                continue;
-            };
-            let container = pod.container(group.resource.text(PodField::ContainerName.key()));
-            let attributes = pod
-                .attributes
-                .iter()
-                .chain(container.into_iter().flat_map(|container| &container.attributes));
-            for (_, attribute) in attributes.filter(|(field, _)| self.fields.contains(field)) {
-                group.resource.fill(attribute);
+            let pod = self.find(group);
+            match pod.as_ref().and_then(|pod| Some((pod, self.described(pod)?))) {
+                Some((pod, description)) => self.enrich(&mut group.resource, pod, description),
+                None => unmatched += usize::from(!group.resource.is_settled()),
             }
+            self.related.enrich(&mut group.resource, pod.as_deref());
         }
         self.unmatched.add(unmatched);
+    }
+}
+
+impl Enricher {
+    fn described<'a>(&self, pod: &'a Pod) -> Option<&'a Description> {
+        pod.descriptions[self.description].as_ref().filter(|_| self.scope.contains(pod))
+    }
+
+    fn find(&self, group: &Group) -> Option<Arc<Pod>> {
+        if group.resource.is_settled() {
+            return self.pods.named_by(&group.resource).filter(|pod| self.described(pod).is_some());
+        }
+        self.association.find(group, &self.pods, |pod| self.described(pod)).or_else(|| self.neighbour(group))
+    }
+
+    /// What comes over loopback is from this very pod, unless it shares the node's network.
+    fn neighbour(&self, group: &Group) -> Option<Arc<Pod>> {
+        let own_pod = self.own_pod.as_ref()?;
+        let is_sidecar = self.scope.pod.is_some();
+        let is_near = |pod: &Pod| {
+            group.origin.peer.map_or(is_sidecar, |peer| {
+                IpAddr::is_loopback(&peer) && (is_sidecar || !pod.is_on_host_network)
+            })
+        };
+        self.pods.by_name(&own_pod.name, |pod| {
+            own_pod.is(pod) && is_near(pod) && !names_another_pod(&group.resource, pod)
+        })
+    }
+
+    fn enrich(&self, resource: &mut Resource, pod: &Pod, description: &Description) {
+        let (name, id) = (resource.text(CONTAINER_NAME), resource.text(CONTAINER_ID));
+        let container = pod.container(name, id);
+        let of_run = container.map(|container| self.of_run(resource, pod, container)).unwrap_or_default();
+        let of_container = container.iter().flat_map(|&container| description.containers[container].iter());
+        for attribute in description.pod.iter().chain(of_container).chain(of_run) {
+            if attribute.key().starts_with(b"service.") {
+                // The service of a moved series is its exporter's `job` and `instance`.
+                if resource.is_settled() {
+                    continue;
+                }
+                // An SDK that was given no name makes this one up.
+                if attribute.key() == b"service.name"
+                    && resource.text("service.name").is_some_and(|name| name.starts_with("unknown_service"))
+                {
+                    resource.remove(|key| key == b"service.name");
+                }
+            }
+            resource.fill(attribute);
+        }
+    }
+
+    /// Late data may be of the container's run before this one.
+    fn of_run(&self, resource: &Resource, pod: &Pod, container: usize) -> Vec<Attribute> {
+        let wanted = [Field::ContainerId, Field::RestartCount].map(|field| self.extraction.has(field));
+        let run = || {
+            pod.containers[container]
+                .run(resource.text(CONTAINER_ID), resource.integer(Field::RestartCount.key()))
+        };
+        let Some((id, restart_count)) = wanted.contains(&true).then(run).flatten() else { return Vec::new() };
+        let attributes = [
+            Attribute::text(CONTAINER_ID, id),
+            Value::Integer(restart_count).named(Field::RestartCount.key()),
+        ];
+        attributes
+            .into_iter()
+            .zip(wanted)
+            .filter_map(|(attribute, is_wanted)| is_wanted.then_some(attribute))
+            .collect()
     }
 }
 
@@ -137,7 +235,7 @@ impl Processor for Passthrough {
     fn process(&self, batch: &mut Batch) {
         for group in &mut batch.groups {
             if let Some(peer) = group.origin.peer {
-                group.resource.fill(&Attribute::text(PodField::Ip.key(), &peer.to_string()));
+                group.resource.fill(Attribute::text(POD_IP, &peer.to_string()));
             }
         }
     }

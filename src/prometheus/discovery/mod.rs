@@ -45,11 +45,13 @@ pub fn read(job: &Section<'_>, folder: &Path, environment: &Environment<'_>) -> 
     );
     discoveries
         .extend(items("kubernetes_sd_configs").flat_map(|at| kubernetes::read(&at, folder, environment)));
+    discoveries
+        .extend(items("gpu_exporter_sd_configs").map(|at| kubernetes::gpu_exporters::read(&at, environment)));
 
     for (key, at) in job.entries() {
         if let Some(kind) = key
             .strip_suffix("_sd_configs")
-            .filter(|kind| !["file", "http", "dns", "kubernetes"].contains(kind))
+            .filter(|kind| !["file", "http", "dns", "kubernetes", "gpu_exporter"].contains(kind))
         {
             if at.items().is_empty() {
                 at.mark_unused();

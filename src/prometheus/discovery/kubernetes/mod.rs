@@ -3,6 +3,7 @@
 mod api_server;
 mod config;
 mod endpoints;
+pub mod gpu_exporters;
 mod meta;
 mod roles;
 mod stores;

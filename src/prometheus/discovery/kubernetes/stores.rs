@@ -15,6 +15,7 @@ use crate::cluster::{Access, Query, Store};
 use crate::prometheus::Environment;
 
 /// Of one namespace, or of all. A store that nobody needs stays empty.
+#[derive(Default)]
 pub struct Stores {
     pub(super) nodes: Sorted<Node>,
     pub(super) namespaces: Sorted<Namespace>,
@@ -25,6 +26,12 @@ pub struct Stores {
     pub(super) ingresses: Sorted<Ingress>,
     pub(super) replica_sets: Sorted<ReplicaSet>,
     pub(super) jobs: Sorted<Job>,
+}
+
+impl Stores {
+    pub(super) fn of_pods(store: Arc<Store<PodObject>>) -> Self {
+        Self { pods: Sorted { store, ..Sorted::default() }, ..Self::default() }
+    }
 }
 
 pub struct Needs<'a> {
@@ -72,6 +79,7 @@ impl Needs<'_> {
 }
 
 /// A store with its objects in order, so that each of many jobs finds its own namespaces at once.
+#[derive(Default)]
 pub(super) struct Sorted<K> {
     store: Arc<Store<K>>,
     latest: Mutex<Option<(u64, Objects<K>)>>,

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
+use super::kubeconfig;
+use super::objects::{list, object, pod};
 use crate::processors::{Pairs, process};
 use crate::support::backend::Backend;
 use crate::support::client::{self, send};
@@ -12,27 +14,6 @@ use crate::support::otolith::{Folder, Otolith, relay};
 use crate::support::server::{Options, Server, response};
 use crate::support::telemetry::{map_of, span, spans, traces};
 use crate::support::{assert_has, unused_address};
-
-/// A running pod whose UID is `NAMESPACE-NAME`, with `changes` at JSON pointers.
-fn pod(namespace: &str, name: &str, ip: &str, changes: &[(&str, Value)]) -> Value {
-    let mut pod = json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {
-            "name": name, "namespace": namespace, "uid": format!("{namespace}-{name}"),
-            "creationTimestamp": "2026-03-02T09:00:00Z", "labels": {}, "ownerReferences": [],
-        },
-        "spec": { "nodeName": "node-1", "hostNetwork": false, "containers": [{ "name": "app", "image": "app:1" }] },
-        "status": { "phase": "Running", "podIP": ip, "podIPs": [{ "ip": ip }], "startTime": "2026-03-02T09:00:05Z" },
-    });
-    changes.iter().for_each(|(pointer, value)| *pod.pointer_mut(pointer).unwrap() = value.clone());
-    pod
-}
-
-fn list(pods: &[Value]) -> String {
-    json!({ "apiVersion": "v1", "kind": "List", "metadata": { "resourceVersion": "1" }, "items": pods })
-        .to_string()
-}
 
 fn enrich(settings: &str, pods: &[Value], resource: Pairs<'_>) -> std::collections::BTreeMap<String, String> {
     let folder = Folder::new();
@@ -241,18 +222,6 @@ async fn the_connection_names_the_pod_unless_the_data_names_another() {
     assert_eq!(backend.records(3).await[2].resource(), map_of(&[("k8s.pod.ip", "127.0.0.1")]));
 }
 
-pub fn kubeconfig(server: &str, token: &str) -> String {
-    json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": "test",
-        "contexts": [{ "name": "test", "context": { "cluster": "test", "user": "test" } }],
-        "clusters": [{ "name": "test", "cluster": { "server": server, "insecure-skip-tls-verify": true } }],
-        "users": [{ "name": "test", "user": { "token": token } }],
-    })
-    .to_string()
-}
-
 #[tokio::test]
 async fn early_data_waits_for_the_one_list_that_all_pipelines_share() {
     let (folder, backend, may_answer) = (Folder::new(), Backend::start().await, Arc::new(Notify::new()));
@@ -313,4 +282,135 @@ async fn a_cluster_that_cannot_be_reached_is_one_line_with_the_fix() {
         assert_eq!(otolith.exit().await, Some(2));
         assert_has(&otolith.line_with("error: ").await, &[expected]);
     }
+}
+
+#[test]
+fn every_stable_attribute_is_given_on_request() {
+    let owner = |kind, name| json!([{ "apiVersion": "apps/v1", "kind": kind, "name": name, "uid": format!("{name}-uid") }]);
+    let status = json!({
+        "name": "app", "containerID": "containerd://now", "imageID": "example.com/app@sha256:11", "restartCount": 2,
+        "lastState": { "terminated": { "containerID": "containerd://before" } },
+    });
+    let objects = [
+        pod(
+            "shop",
+            "web-x",
+            "10.0.0.1",
+            &[
+                ("/metadata/labels", json!({ "pod-template-hash": "5d", "team/name": "a", "empty": "" })),
+                (
+                    "/metadata/annotations",
+                    json!({ "resource.opentelemetry.io/deployment.environment.name": "test", "note": "n" }),
+                ),
+                ("/metadata/ownerReferences", owner("ReplicaSet", "web-5d")),
+                ("/status/containerStatuses", json!([status])),
+            ],
+        ),
+        object(
+            "apps/v1",
+            "ReplicaSet",
+            "shop/web-5d",
+            &[("/metadata/ownerReferences", owner("Deployment", "web"))],
+        ),
+        object("apps/v1", "Deployment", "shop/web", &[("/metadata/labels", json!({ "tier": "front" }))]),
+        object("v1", "Node", "node-1", &[("/metadata/labels", json!({ "zone": "z1" }))]),
+        object("v1", "Namespace", "shop", &[("/metadata/annotations", json!({ "owner": "sales" }))]),
+        object("v1", "Namespace", "kube-system", &[]),
+    ];
+    let settings = "extract: {otel_annotations: true, \
+        metadata: [k8s.deployment.uid, k8s.replicaset.uid, k8s.node.uid, k8s.cluster.uid, container.id, k8s.container.restart_count, \
+            container.image.repo_digests, service.name, service.namespace, service.version, service.instance.id], \
+        labels: [{key_regex: 'team/(.*)', tag_name: 'team.$$1'}, {key: empty}, {key: tier, from: deployment}, {key_regex: 'z.*', from: node}], \
+        annotations: [{key: note}, {key: owner, from: namespace, tag_name: owner}]}";
+    let expected = [
+        ("k8s.pod.ip", "10.0.0.1"),
+        ("k8s.deployment.uid", "web-uid"),
+        ("k8s.replicaset.uid", "web-5d-uid"),
+        ("k8s.node.uid", "node-1"),
+        ("k8s.cluster.uid", "kube-system"),
+        ("container.id", "now"),
+        ("k8s.container.restart_count", "IntValue(2)"),
+        ("container.image.repo_digests", "[example.com/app@sha256:11]"),
+        ("service.name", "web"),
+        ("service.namespace", "shop"),
+        ("service.version", "1"),
+        ("service.instance.id", "shop.web-x.app"),
+        ("deployment.environment.name", "test"),
+        ("team.name", "a"),
+        ("k8s.pod.label.empty", ""),
+        ("k8s.pod.annotation.note", "n"),
+        ("k8s.deployment.label.tier", "front"),
+        ("k8s.node.label.zone", "z1"),
+        ("owner", "sales"),
+    ];
+    assert_eq!(
+        enrich(settings, &objects, &[("k8s.pod.ip", "10.0.0.1"), ("service.name", "unknown_service:java")]),
+        map_of(&expected)
+    );
+
+    let by_count =
+        enrich(settings, &objects, &[("k8s.pod.ip", "10.0.0.1"), ("k8s.container.restart_count", "1")]);
+    assert_eq!(by_count["container.id"], "before");
+    let by_id = "pod_association: [{sources: [{from: resource_attribute, name: container.id}]}]";
+    assert_eq!(enrich(by_id, &objects, &[("container.id", "before")])["k8s.pod.name"], "web-x");
+    assert_eq!(
+        enrich(settings, &objects, &[("k8s.node.name", "node-1")])["k8s.node.label.zone"],
+        "z1",
+        "with no pod"
+    );
+}
+
+#[test]
+fn filters_and_exclusions_leave_pods_out() {
+    let ignored = json!({ "opentelemetry.io/k8s-processor.ignore": "true" });
+    let pods = [
+        pod("shop", "web", "10.0.0.1", &[("/metadata/labels", json!({ "tier": "front" }))]),
+        pod("shop", "jaeger-agent-1", "10.0.0.2", &[]),
+        pod("shop", "shy", "10.0.0.3", &[("/metadata/annotations", ignored)]),
+    ];
+    for (settings, name, is_enriched) in [
+        ("", "jaeger-agent-1", false),
+        ("", "shy", false),
+        ("exclude: {pods: [{name: ^w}]}", "jaeger-agent-1", true),
+        ("exclude: {pods: [{name: ^w}]}", "web", false),
+        ("filter: {labels: [{key: tier, value: front}]}", "web", true),
+        ("filter: {labels: [{key: tier, op: does-not-exist}]}", "web", false),
+        ("filter: {fields: [{key: status.phase, value: Running}]}", "web", true),
+        ("filter: {fields: [{key: spec.nodeName, value: node-1, op: not-equals}]}", "web", false),
+    ] {
+        assert_eq!(
+            enrich(settings, &pods, &[("k8s.pod.name", name)]).contains_key("k8s.pod.uid"),
+            is_enriched,
+            "{settings} {name}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_sidecar_knows_its_pod_and_gang_with_no_cluster_at_all() {
+    let (folder, backend) = (Folder::new(), Backend::start().await);
+    folder.write(
+        "labels",
+        "batch.kubernetes.io/job-name=\"tune\"\njobset.sigs.k8s.io/jobset-name=\"big\"\nnote=\"a \\\"b\\\"\"",
+    );
+    let processors = format!(
+        "{{k8s_attributes: {{downward_api_path: '{}', extract: {{labels: [{{key: note}}]}}}}, k8s_signals: }}",
+        folder.path("")
+    );
+    let config = relay(&processors, &format!("{{otlp_http: {{endpoint: 'http://{}'}}}}", backend.address));
+    let variables = [("K8S_POD_NAME", "tune-x"), ("K8S_NAMESPACE_NAME", "ml"), ("K8S_NODE_NAME", "node-1")];
+    let otolith = Otolith::spawn(Otolith::configured(&config, &[]).envs(variables)).ready().await;
+    send(otolith.http().await, &traces(&[], vec![span(0)])).await;
+    let expected = [
+        ("k8s.namespace.name", "ml"),
+        ("k8s.pod.name", "tune-x"),
+        ("k8s.node.name", "node-1"),
+        ("k8s.job.name", "tune"),
+        ("k8s.pod.label.note", "a \"b\""),
+        ("otolith.podgroup.name", "big"),
+        ("otolith.podgroup.system", "jobset"),
+    ];
+    assert_eq!(backend.records(1).await[0].resource(), map_of(&expected));
+    send(otolith.http().await, &traces(&[("k8s.pod.name", "other")], vec![span(1)])).await;
+    assert_eq!(backend.records(2).await[1].resource(), map_of(&[("k8s.pod.name", "other")]));
 }

@@ -1,0 +1,287 @@
+//! Gangs: the objects that define them, and the count of their members.
+//!
+//! No system's status has live counts, so they come from the pods.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::{GangId, Membership, REMEMBER_LOSS_FOR, Signals, System};
+use crate::cluster::Pod;
+use crate::cluster::names::{COMPOSITE_NAME, GANG_NAME, GANG_SYSTEM, WORKLOAD_NAME};
+use crate::cluster::objects::gangs::{GroupObject, Policy};
+use crate::cluster::objects::{Condition, PodClaim};
+use crate::otlp::made::{self, Pairs};
+
+const SCHEDULED_CONDITIONS: [&str; 2] = ["PodGroupInitiallyScheduled", "PodGroupScheduled"];
+/// The API allows four levels. The limit also ends a cycle.
+const MAX_DEPTH: usize = 8;
+
+/// `true`, `false` or `unknown`, by type.
+pub type Conditions = BTreeMap<String, &'static str>;
+
+pub(super) fn conditions(conditions: &[Condition]) -> Conditions {
+    let status = |condition: &Condition| match condition.status.as_str() {
+        "True" => "true",
+        "False" => "false",
+        _ => "unknown",
+    };
+    conditions.iter().map(|condition| (condition.r#type.clone(), status(condition))).collect()
+}
+
+/// The object behind a gang of any system, or a composite of gangs.
+#[derive(Debug, Default, PartialEq)]
+pub struct Group {
+    pub namespace: String,
+    pub name: String,
+    pub uid: Option<String>,
+    /// Of pods or, for a composite, of groups.
+    pub min: Option<u32>,
+    pub is_basic: bool,
+    pub workload: Option<String>,
+    pub parent: Option<String>,
+    pub disruption_mode: Option<String>,
+    pub topology_keys: Vec<String>,
+    pub conditions: Conditions,
+    pub(super) claims: Vec<PodClaim>,
+    created: Option<Timestamp>,
+    scheduled: Option<Timestamp>,
+}
+
+impl Group {
+    pub(super) fn new(object: &GroupObject) -> Self {
+        let GroupObject { metadata, spec, status } = object;
+        let text = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+        let pod_sets = spec.pod_sets.iter().map(|set| set.min_count.or(set.count).unwrap_or(1));
+        let jobs = spec
+            .replicated_jobs
+            .iter()
+            .map(|job| job.replicas.unwrap_or(1).saturating_mul(job.template.spec.parallelism.unwrap_or(1)));
+        let mode =
+            spec.disruption_mode.as_str().or_else(|| Some(spec.disruption_mode.as_object()?.keys().next()?));
+        let by_policy = Self::with_policy(&spec.scheduling_policy);
+        Self {
+            namespace: object.namespace().unwrap_or_else(|| "default".to_owned()),
+            name: object.name_any(),
+            uid: object.uid(),
+            min: by_policy.min.or(spec.min_member).or(pod_sets.chain(jobs).reduce(u32::saturating_add)),
+            workload: text(&spec.workload_ref.workload_name)
+                .or(text(&spec.pod_group_template_ref.workload.workload_name)),
+            parent: text(&spec.parent_composite_pod_group_name),
+            disruption_mode: mode.map(|mode| match mode {
+                "Pod" => "single".to_owned(),
+                "PodGroup" => "all".to_owned(),
+                mode => mode.to_lowercase(),
+            }),
+            topology_keys: spec
+                .scheduling_constraints
+                .topology
+                .iter()
+                .map(|level| level.key.clone())
+                .collect(),
+            conditions: conditions(&status.conditions),
+            claims: status.resource_claim_statuses.clone(),
+            created: metadata.creation_timestamp.as_ref().map(|time| time.0),
+            scheduled: SCHEDULED_CONDITIONS
+                .iter()
+                .find_map(|r#type| Condition::holding(&status.conditions, r#type)?.last_transition_time),
+            ..by_policy
+        }
+    }
+
+    /// The groups that a Workload of Kubernetes 1.35 lists.
+    pub(super) fn inline(workload: &GroupObject) -> Vec<Arc<Self>> {
+        let groups = workload.spec.pod_groups.iter();
+        groups
+            .map(|group| Arc::new(Self { name: group.name.clone(), ..Self::with_policy(&group.policy) }))
+            .collect()
+    }
+
+    fn with_policy(policy: &Policy) -> Self {
+        Self {
+            min: policy.gang.as_ref().and_then(|gang| gang.min_count),
+            is_basic: policy.basic.is_some(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn index_keys(&self) -> Vec<String> {
+        self.parent.iter().map(|parent| format!("{}/{parent}", self.namespace)).collect()
+    }
+
+    pub(super) fn as_native_gang(&self) -> GangId {
+        GangId { namespace: self.namespace.clone(), name: self.name.clone(), system: System::Kubernetes }
+    }
+}
+
+/// A gang as it is now.
+#[derive(Debug, Default, PartialEq)]
+pub struct Tally {
+    pub group: Option<Arc<Group>>,
+    pub workload: Option<String>,
+    pub min: Option<u32>,
+    pub pending: u32,
+    pub scheduled: u32,
+    pub ready: u32,
+    pub at_risk: u32,
+    pub preempted: u32,
+    pub gpus: u32,
+    pub seconds_to_schedule: Option<f64>,
+    pub nodes: BTreeSet<String>,
+    succeeded: u32,
+}
+
+impl Tally {
+    /// A member that has done its part is not missed.
+    pub fn is_whole(&self) -> bool {
+        self.ready + self.succeeded >= self.min.unwrap_or(self.pending + self.scheduled).max(1)
+    }
+}
+
+impl GangId {
+    /// Without the namespace.
+    pub fn attributes(&self, workload: Option<&str>, group: Option<&Group>) -> Pairs {
+        let parent = group.and_then(|group| group.parent.as_deref());
+        let names = [
+            (GANG_NAME, Some(&*self.name)),
+            (GANG_SYSTEM, Some(self.system.name())),
+            (WORKLOAD_NAME, workload),
+            (COMPOSITE_NAME, parent),
+        ];
+        made::texts(names)
+    }
+}
+
+impl Signals {
+    pub fn group(&self, gang: &Membership) -> Option<Arc<Group>> {
+        match &gang.inline {
+            Some((workload, name)) => self
+                .inline_groups
+                .get(&gang.id.namespace, workload)?
+                .iter()
+                .find(|group| group.name == *name)
+                .cloned(),
+            None => self.groups_of(gang.id.system).get(&gang.id.namespace, &gang.id.name),
+        }
+    }
+
+    pub fn gang_attributes(&self, pod: &Pod) -> Pairs {
+        let attributes = |gang: &Membership| {
+            gang.id.attributes(self.workload(gang).as_deref(), self.group(gang).as_deref())
+        };
+        pod.gang().map(attributes).unwrap_or_default()
+    }
+
+    fn workload(&self, gang: &Membership) -> Option<String> {
+        gang.inline
+            .as_ref()
+            .map(|(workload, _)| workload.clone())
+            .or_else(|| self.group(gang)?.workload.clone())
+    }
+
+    /// Every gang that has a pod or an object.
+    pub fn gangs(&self) -> BTreeMap<GangId, Tally> {
+        let mut ids = BTreeSet::from_iter(self.pods.gangs());
+        // Kueue's Workloads and JobSets are there whether or not their pods name them.
+        for system in [System::Kubernetes, System::Volcano, System::Coscheduling, System::Kai] {
+            ids.extend(
+                self.groups_of(system).all().iter().map(|group| GangId { system, ..group.as_native_gang() }),
+            );
+        }
+        ids.into_iter().filter_map(|id| self.tally(&id).map(|tally| (id, tally))).collect()
+    }
+
+    /// How many of a composite's children have their minimum ready.
+    pub fn ready_children(&self, composite: &Group, gangs: &BTreeMap<GangId, Tally>) -> usize {
+        self.count_ready(composite, gangs, MAX_DEPTH)
+    }
+
+    fn count_ready(&self, composite: &Group, gangs: &BTreeMap<GangId, Tally>, depth_left: usize) -> usize {
+        let (groups, composites) = self.children(&composite.namespace, &composite.name);
+        let is_ready =
+            |child: &Group| self.count_ready(child, gangs, depth_left - 1) >= child.min.unwrap_or(1) as usize;
+        groups.iter().filter(|group| gangs.get(&group.as_native_gang()).is_some_and(Tally::is_whole)).count()
+            + composites.iter().filter(|child| depth_left > 0 && is_ready(child)).count()
+    }
+
+    fn children(&self, namespace: &str, composite: &str) -> (Vec<Arc<Group>>, Vec<Arc<Group>>) {
+        let key = format!("{namespace}/{composite}");
+        (self.groups_of(System::Kubernetes).find(&key), self.composites.find(&key))
+    }
+
+    /// The topmost composite above a group, if it has a parent.
+    pub(super) fn root_of(&self, group: &Group) -> Option<String> {
+        let parent = |name: &String| self.composites.get(&group.namespace, name)?.parent.clone();
+        std::iter::successors(group.parent.clone(), parent).take(MAX_DEPTH).last()
+    }
+
+    /// The gangs at any depth below a composite.
+    pub(super) fn gangs_below(&self, namespace: &str, root: &str) -> Vec<GangId> {
+        let (mut gangs, mut seen, mut unvisited) = (Vec::new(), HashSet::new(), vec![root.to_owned()]);
+        while let Some(name) = unvisited.pop() {
+            let (groups, composites) = self.children(namespace, &name);
+            if seen.insert(name) {
+                gangs.extend(groups.iter().map(|group| group.as_native_gang()));
+                unvisited.extend(composites.iter().map(|composite| composite.name.clone()));
+            }
+        }
+        gangs
+    }
+
+    fn tally(&self, id: &GangId) -> Option<Tally> {
+        let pods = self.pods.of_gang(id);
+        let member = pods
+            .iter()
+            .filter(|pod| pod.life.deleted.is_none())
+            .max_by_key(|pod| pod.life.born)
+            .and_then(|pod| pod.gang());
+        let group = match member {
+            Some(member) => self.group(member),
+            None => Some(self.groups_of(id.system).get(&id.namespace, &id.name)?),
+        };
+        let mut tally = Tally {
+            workload: member
+                .and_then(|member| self.workload(member))
+                .or(group.as_ref().and_then(|group| group.workload.clone())),
+            min: group.as_ref().and_then(|group| group.min).or(member.and_then(|member| member.size)),
+            ..Tally::default()
+        };
+        let mut dra_gpus = HashSet::new();
+        for (pod, role) in pods.iter().filter_map(|pod| Some((pod, pod.role.as_ref()?))) {
+            let was_preempted = role.eviction.as_deref() == Some("PreemptionByScheduler");
+            tally.preempted += u32::from(was_preempted && pod.life.ended_within(REMEMBER_LOSS_FOR));
+            tally.succeeded += u32::from(role.has_succeeded && pod.life.leaving.is_none());
+            tally.pending += u32::from(pod.node.is_empty() && !pod.has_ended());
+            if pod.is_placed() {
+                let devices = self.devices_of(pod);
+                tally.scheduled += 1;
+                tally.ready += u32::from(role.is_ready);
+                tally.at_risk += u32::from(!self.threats(pod, &devices).is_empty());
+                tally.gpus = tally.gpus.saturating_add(role.plugin_gpus);
+                tally.nodes.insert(pod.node.to_string());
+                dra_gpus
+                    .extend(devices.into_iter().map(|held| held.id).filter(|id| id.driver.contains("gpu")));
+            }
+        }
+        tally.gpus = tally.gpus.saturating_add(dra_gpus.len() as u32);
+        tally.seconds_to_schedule = seconds_to_schedule(group.as_deref(), tally.min, &pods);
+        Some(Tally { group, ..tally })
+    }
+}
+
+/// By the group's condition where it has one, and else by when enough members had been placed.
+fn seconds_to_schedule(group: Option<&Group>, min: Option<u32>, pods: &[Arc<Pod>]) -> Option<f64> {
+    let roles = || pods.iter().filter_map(|pod| pod.role.as_ref());
+    let by_members = || {
+        let mut times: Vec<_> = roles().filter_map(|role| role.scheduled).collect();
+        times.sort();
+        times.get((min? as usize).saturating_sub(1)).copied()
+    };
+    let scheduled = group.and_then(|group| group.scheduled).or_else(by_members)?;
+    let created =
+        group.and_then(|group| group.created).or_else(|| roles().filter_map(|role| role.created).min())?;
+    // The two times come from different clocks.
+    Some(scheduled.duration_since(created).as_secs_f64().max(0.0))
+}

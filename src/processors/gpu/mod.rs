@@ -1,0 +1,85 @@
+//! Moves each GPU's series under the resource of the pod that holds it, and adds `hw.*` metrics.
+//!
+//! - The original series keep their names, labels, `job` and `instance`.
+//! - Each device has one set of `hw.*` series, so sums over them count it once.
+//! - A GPU that no pod holds, or that several do, belongs to its node. It is never the exporter's.
+
+mod conventions;
+mod holders;
+mod page;
+mod placement;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use self::holders::{Finder, Unattributed};
+use self::page::Page;
+use self::placement::{Placer, Recent};
+use crate::otlp::{Batch, Signal};
+use crate::pipeline::{Context, Counter, Processor, Stage};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Config {
+    pod_resources_socket: Option<PathBuf>,
+    only_added: bool,
+}
+
+pub fn build(cx: &Context<'_>) -> Option<Stage> {
+    let (config, access): (Config, _) = (cx.config.read()?, cx.config.read()?);
+    let cluster = cx.clusters.cluster(&access);
+    let help = "Devices that no pod is known to hold, counted at each scrape.";
+    let counter = |reason: Unattributed| {
+        cx.meter.counter(
+            "otolith_gpu_unattributed_devices",
+            help,
+            &[("processor", cx.id), ("reason", reason.name())],
+        )
+    };
+    Some(Stage::process(Gpu {
+        finder: Finder::new(cluster.signals(), cluster.kubelet(config.pod_resources_socket)),
+        only_added: config.only_added,
+        recent: Recent::default(),
+        enrichers: Vec::new(),
+        unattributed: Unattributed::ALL.map(counter),
+    }))
+}
+
+struct Gpu {
+    finder: Finder,
+    only_added: bool,
+    recent: Recent,
+    enrichers: Vec<Arc<dyn Processor>>,
+    unattributed: [Counter; Unattributed::ALL.len()],
+}
+
+impl Processor for Gpu {
+    fn comes_after(&mut self, enricher: Arc<dyn Processor>) {
+        self.enrichers.push(enricher);
+    }
+
+    fn process(&self, batch: &mut Batch) {
+        if batch.signal() != Signal::Metrics {
+            return;
+        }
+        let mut made = Batch::new(Signal::Metrics, Vec::new());
+        batch.groups.retain_mut(|group| {
+            let Some(page) = Page::take_from(group) else { return !self.only_added };
+            let mut placer = Placer::new(group, &page, &self.recent);
+            for gpu in page.gpus() {
+                let holding = self.finder.holding(gpu, group);
+                holding.unattributed.iter().for_each(|&reason| self.unattributed[reason as usize].add(1));
+                placer.add_conventions(gpu, &holding, &self.finder);
+                if !self.only_added {
+                    placer.move_originals(gpu, &holding, &self.finder);
+                }
+            }
+            made.groups.extend(placer.finish());
+            !self.only_added && !group.is_empty()
+        });
+        self.enrichers.iter().for_each(|enricher| enricher.process(&mut made));
+        batch.groups.append(&mut made.groups);
+    }
+}

@@ -1,0 +1,177 @@
+//! Reports the state of nodes, gangs and devices as metrics, and each change as an event.
+//!
+//! What changes is reported at once, and everything at each interval.
+
+mod devices;
+mod gangs;
+mod leader;
+mod nodes;
+mod survey;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Deserialize;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use self::leader::{Election, Turn};
+use self::survey::{Event, Extent, Survey};
+use crate::cluster::signals::Signals;
+use crate::cluster::{Lease, Scope, own_node};
+use crate::config::Duration;
+use crate::otlp::{Batch, Signal};
+use crate::pipeline::{Context, Counter, Host, Intake, Meter, Receiver, Routes};
+
+const SHORTEST_REST: std::time::Duration = std::time::Duration::from_millis(20);
+/// In a large cluster something always changes. Resting this many times as long as a look took
+/// keeps this to a fifth of a core.
+const REST_FACTOR: u32 = 4;
+/// Events wait while a queue is full, and on a replica that may have to take over.
+const MAX_WAITING_EVENTS: usize = 10_000;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Config {
+    scope: Option<Reach>,
+    collection_interval: Option<Duration>,
+    lease: LeaseConfig,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Reach {
+    Node,
+    Cluster,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct LeaseConfig {
+    enabled: Option<bool>,
+    name: Option<String>,
+    namespace: Option<String>,
+}
+
+struct K8sSignals {
+    id: String,
+    signals: Arc<Signals>,
+    node: Option<String>,
+    interval: std::time::Duration,
+    lease: Option<Arc<Lease>>,
+    meter: Meter,
+}
+
+pub fn build(cx: &Context<'_>) -> Option<Box<dyn Receiver>> {
+    let (config, access): (Config, _) = (cx.config.read()?, cx.config.read()?);
+    let node = match config.scope {
+        Some(Reach::Node) => Some(own_node(&cx.config.child("scope"))?),
+        Some(Reach::Cluster) => None,
+        None => cx.clusters.local_node().map(str::to_owned),
+    };
+    let interval = config.collection_interval.unwrap_or(Duration::secs(30)).0;
+    if interval < Duration::millis(100).0 {
+        cx.config
+            .child("collection_interval")
+            .error("this is below 100ms", "changes are reported at once anyway");
+    }
+    let cluster = cx.clusters.cluster(&access);
+    cluster.look_at(&Scope { node: node.clone(), ..Scope::default() });
+    cluster.insist(None);
+    let LeaseConfig { enabled, name, namespace } = config.lease;
+    let elects = node.is_none() && !cx.clusters.is_snapshot() && enabled != Some(false);
+    if !elects && (enabled == Some(true) || name.is_some() || namespace.is_some()) {
+        cx.config.child("lease").warning(
+            "no Lease is used, so this has no effect",
+            "one is used with `scope: cluster` and an API server",
+        );
+    }
+    let name = name.unwrap_or_else(|| {
+        format!("otolith-{}", cx.id.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
+    });
+    Some(Box::new(K8sSignals {
+        id: cx.id.to_owned(),
+        signals: cluster.signals_with_gangs(),
+        lease: elects.then(|| cluster.lease(Lease::new(name, namespace))),
+        meter: cx.meter.clone(),
+        node,
+        interval,
+    }))
+}
+
+impl Receiver for K8sSignals {
+    fn signals(&self) -> &'static [Signal] {
+        &[Signal::Metrics, Signal::Logs]
+    }
+
+    fn start(self: Box<Self>, routes: Routes, host: &Host) -> Result<()> {
+        let help = "Events of the cluster that waited too long for room in a queue.";
+        let mut outlet = Outlet {
+            intake: Intake::new(&self.id, "kubernetes", &routes, &self.meter),
+            waiting: VecDeque::new(),
+            dropped: self.meter.counter(
+                "otolith_k8s_signals_dropped_events",
+                help,
+                &[("receiver", &self.id)],
+            ),
+        };
+        host.receive(|stop| async move {
+            let mut election = Election::new(self.lease.clone());
+            stop.run_until_cancelled(self.run(&mut election, &mut outlet)).await;
+            election.resign().await;
+        });
+        Ok(())
+    }
+}
+
+impl K8sSignals {
+    async fn run(&self, election: &mut Election, outlet: &mut Outlet) {
+        let (mut survey, mut collection_due) = (Survey::new(), Instant::now());
+        loop {
+            let (seen, started) = (self.signals.changes().count(), Instant::now());
+            let view = Survey::look(&self.signals, self.node.as_deref());
+            let rest = SHORTEST_REST.max(started.elapsed() * REST_FACTOR);
+            let turn = election.turn(view.mark(), rest).await;
+            let is_due = started >= collection_due || turn == Turn::TakeOver;
+            if is_due {
+                collection_due = started + self.interval;
+            }
+            let extent = match turn {
+                Turn::StandBy { .. } => Extent::Nothing,
+                _ if is_due => Extent::Everything,
+                _ => Extent::Changes,
+            };
+            // A refusal is counted where it happens, and the next collection is the retry.
+            let events = survey.update(view, extent, &mut |batch| _ = outlet.intake.submit(batch));
+            outlet.pass_on(events, turn);
+            sleep(rest).await;
+            tokio::select! {
+                () = self.signals.changes().after(seen) => {}
+                () = sleep_until(election.due().map_or(collection_due, |due| due.min(collection_due))) => {}
+            }
+        }
+    }
+}
+
+struct Outlet {
+    intake: Intake,
+    waiting: VecDeque<Event>,
+    dropped: Counter,
+}
+
+impl Outlet {
+    fn pass_on(&mut self, events: Vec<Event>, turn: Turn) {
+        self.waiting.extend(events);
+        if let Turn::StandBy { exported_until } = turn {
+            self.waiting.retain(|event| event.time > exported_until);
+        } else if self
+            .intake
+            .submit(Batch::new(Signal::Logs, self.waiting.iter().map(|event| event.group.clone()).collect()))
+            .is_ok()
+        {
+            self.waiting.clear();
+        }
+        let excess = self.waiting.len().saturating_sub(MAX_WAITING_EVENTS);
+        self.dropped.add(self.waiting.drain(..excess).count());
+    }
+}

@@ -1,0 +1,307 @@
+//! GPUs, gangs and drains, on a real API server and scheduler, with the shipped pipelines and RBAC.
+
+use std::net::SocketAddr;
+
+use serde_json::{Value, json};
+
+use super::api_server::{ApiServer, path_of};
+use super::prometheus::Prometheus;
+use crate::kubernetes::objects::*;
+use crate::kubernetes::series::{Series, event_with, events, until};
+use crate::kubernetes::{disruption, until_reason};
+use crate::scraping::{TEXT, target};
+use crate::support::backend::Backend;
+use crate::support::client::send;
+use crate::support::otolith::{ANY_METRICS_PORT, Folder, Otolith, command};
+use crate::support::process::Process;
+use crate::support::server::{Server, response};
+use crate::support::telemetry::{span, traces};
+use crate::support::{assert_has, eventually, peers};
+
+const GANG: (&str, &str) = ("otolith.podgroup.name", "ranks");
+const NODES: [&str; 3] = ["node-1", "node-2", "node-3"];
+const ANY_PORT: &str = "127.0.0.1:0";
+
+fn shipped(path: &str) -> String {
+    format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Starts one of `pipelines/`, with each of `listeners` on a free port.
+async fn role(
+    api: &ApiServer,
+    pipeline: &str,
+    account: &str,
+    destination: &str,
+    listeners: &[&str],
+) -> Otolith {
+    let mut command =
+        command(&["--config", &shipped(&format!("pipelines/{pipeline}.yaml")), "--set", ANY_METRICS_PORT]);
+    command.args(listeners.iter().flat_map(|setting| ["--set".to_owned(), format!("{setting}={ANY_PORT}")]));
+    command.envs([
+        ("OTLP_ENDPOINT", destination),
+        ("REMOTE_WRITE_URL", destination),
+        ("K8S_POD_IP", "127.0.0.1"),
+        ("K8S_NODE_NAME", "node-1"),
+    ]);
+    Otolith::spawn(command.env("KUBECONFIG", api.service_account(account).await)).ready().await
+}
+
+async fn replica(api: &ApiServer) -> (Otolith, Backend, SocketAddr) {
+    let backend = Backend::start().await;
+    let listeners = [
+        "extensions.health_check.endpoint",
+        "extensions.status.endpoint",
+        "extensions.status.disruption_endpoint",
+    ];
+    let otolith =
+        role(api, "cluster", "otolith-cluster", &format!("http://{}", backend.address), &listeners).await;
+    let status = otolith.address("disruption_endpoint").await;
+    (otolith, backend, status)
+}
+
+async fn agent(api: &ApiServer, backend: &Backend) -> Otolith {
+    let listeners = [
+        "extensions.health_check.endpoint",
+        "receivers.otlp.protocols.grpc.endpoint",
+        "receivers.otlp.protocols.http.endpoint",
+    ];
+    role(api, "daemonset", "otolith-agent", &format!("http://{}", backend.address), &listeners).await
+}
+
+/// Three nodes with room for one member each, and on the first, three GPUs and their exporter.
+async fn furnish(api: &ApiServer) -> Server {
+    api.install_rbac().await;
+    api.create(object("v1", "Namespace", "ml", &[])).await;
+    for name in NODES {
+        api.create(node(
+            name,
+            &[
+                ("/status/allocatable", json!({ "cpu": "1", "pods": "10" })),
+                ("/status/capacity", json!({ "cpu": "1", "pods": "10" })),
+            ],
+        ))
+        .await;
+    }
+    api.create(object("resource.k8s.io/v1", "DeviceClass", "gpu", &[("/spec", json!({}))])).await;
+    api.create(slice(3, &[])).await;
+    let page = String::from_iter((0..3).map(|gpu| format!("DCGM_FI_DEV_GPU_UTIL{{UUID=\"GPU-{gpu}\"}} 0\n")));
+    let exporter = target(move |_| response(200, &[TEXT], page.clone())).await;
+    let container = json!({ "name": "main", "image": "example.com/dcgm-exporter:4", "ports": [{ "name": "metrics", "containerPort": exporter.address.port() }] });
+    api.create(pod("default", "monitor", "127.0.0.1", &[("/spec/containers/0", container)])).await;
+    exporter
+}
+
+fn unallocated_claim() -> Value {
+    let requests = json!([{ "name": "gpu", "exactly": { "deviceClassName": "gpu" } }]);
+    object("resource.k8s.io/v1", "ResourceClaim", "ml/mine", &[("/spec/devices/requests", requests)])
+}
+
+/// Has the scheduler place `rank-0` to `rank-2`, of which the first takes a GPU, and plays the kubelet.
+async fn run_gang(api: &ApiServer) {
+    api.create(gang(
+        "ranks",
+        3,
+        &[("/spec/workloadRef", json!({ "workloadName": "tune", "templateName": "ranks" }))],
+    ))
+    .await;
+    api.create(unallocated_claim()).await;
+    let mut running = Vec::new();
+    for (rank, node) in NODES.into_iter().enumerate() {
+        let wants_gpu = using("mine");
+        let mut pod =
+            member(&format!("rank-{rank}"), "ranks", "", &wants_gpu[..if rank == 0 { 2 } else { 0 }]);
+        let term = json!({ "matchFields": [{ "key": "metadata.name", "operator": "In", "values": [node] }] });
+        pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"] =
+            json!([term]);
+        running.push((path_of(&pod), pod.as_object_mut().unwrap().remove("status").unwrap()));
+        api.create(pod).await;
+    }
+    for (path, status) in running {
+        eventually("the scheduler", async || {
+            api.call("GET", &path, Value::Null).await["spec"].get("nodeName").cloned()
+        })
+        .await;
+        api.call("PATCH", &format!("{path}/status"), json!({ "status": status })).await;
+    }
+}
+
+async fn set_conditions(api: &ApiServer, node: &str, types: &[&str]) {
+    api.call(
+        "PATCH",
+        &format!("/api/v1/nodes/{node}/status"),
+        json!({ "status": { "conditions": conditions(types) } }),
+    )
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver, kube-scheduler and Prometheus"]
+async fn a_scheduled_gangs_gpu_is_named_by_the_agent_and_by_one_query() {
+    let ((api, _scheduler), backend) = (ApiServer::with_gangs().await, Backend::start().await);
+    let exporter = furnish(&api).await;
+    run_gang(&api).await;
+
+    let agent = agent(&api, &backend).await;
+    let series = until(&backend, "hw.gpu.utilization", &[GANG, ("k8s.job.name", "ranks")], &[0.0]).await;
+    let original = series.one("DCGM_FI_DEV_GPU_UTIL", &[("k8s.pod.name", "rank-0")]);
+    assert_eq!(
+        [original.get("otolith.workload.name"), original.get("container.image.name")],
+        [Some("tune"), Some("app")]
+    );
+    assert_eq!(
+        series.select("otolith.gpu.holders", &[("otolith.gpu.unattributed_reason", "unallocated")]).len(),
+        2
+    );
+    assert_eq!(series.select("DCGM_FI_DEV_GPU_UTIL", &[("k8s.pod.name", "monitor")]).len(), 0);
+    send(agent.http().await, &traces(&[("k8s.pod.name", "rank-0")], vec![span(0)])).await;
+    let enriched = eventually("the span", async || backend.find(|export| export.spans().next().is_some()))
+        .await
+        .resource();
+    assert_eq!(
+        [&enriched["otolith.resourceclaim.name"], &enriched["otolith.node.lifecycle.state"]],
+        ["mine", "active"]
+    );
+    assert!(!agent.output().contains("WARN"), "{}", agent.output());
+
+    let job = json!({ "job_name": "own", "scrape_interval": "1s", "static_configs": [{ "targets": [exporter.address] }] });
+    let prometheus = Prometheus::start(&json!({ "scrape_configs": [job] })).await;
+    let beside = role(
+        &api,
+        "beside-prometheus",
+        "otolith-cluster",
+        &format!("http://{}/api/v1/write", prometheus.address),
+        &[],
+    )
+    .await;
+    let ask = async |query: &str| {
+        let query = String::from_iter(url::form_urlencoded::byte_serialize(query.as_bytes()));
+        Some(prometheus.ask(&format!("query?query={query}")).await["result"].take())
+            .filter(|result| result != &json!([]))
+    };
+    let documented =
+        include_str!("../../docs/gpus.md").split_once("```promql").unwrap().1.split_once("```").unwrap().0;
+    let idle = eventually("the idle GPU", async || ask(documented).await).await;
+    let labels = ["k8s_namespace_name", "k8s_job_name", "otolith_podgroup_name", "hw_id"]
+        .map(|label| idle[0]["metric"][label].as_str());
+    assert_eq!(
+        (labels, idle.get(1)),
+        (["ml", "ranks", "ranks", original.get("UUID").unwrap()].map(Some), None)
+    );
+    eventually("the gang", async || ask("otolith_podgroup_pod_ready == 3").await).await;
+    eventually("its own scrape", async || ask("count(DCGM_FI_DEV_GPU_UTIL) == 3").await).await;
+    let foreign = r#"{job!="own", __name__=~".+", __name__!~"hw_.+|otolith_.+|k8s_node_condition_status"}"#;
+    assert_eq!(ask(foreign).await, None);
+    assert!(!beside.output().contains("WARN"), "{}", beside.output());
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver, kube-scheduler and Python"]
+async fn a_drain_is_told_once_through_a_dead_leader_and_an_outage() {
+    let (mut api, _scheduler) = ApiServer::with_gangs().await;
+    furnish(&api).await;
+    let (mut first, first_backend, _) = replica(&api).await;
+    first.line_with("now leads").await;
+    let (second, backend, status) = replica(&api).await;
+    run_gang(&api).await;
+    let series = until(&first_backend, "otolith.podgroup.pod.ready", &[GANG], &[3.0]).await;
+    assert_eq!(series.values("otolith.podgroup.gpu.held", &[GANG]), [1.0]);
+    let scheduled = [
+        ("otolith.podgroup.condition.type", "PodGroupInitiallyScheduled"),
+        ("otolith.podgroup.condition.status", "true"),
+    ];
+    until(&first_backend, "otolith.podgroup.condition.status", &scheduled, &[1.0]).await;
+    assert_eq!(backend.accepted(), [], "only the leader exports");
+
+    let folder = Folder::new();
+    let mut trainer = peers::command("python", "python");
+    trainer.args([shipped("examples/checkpoint.py"), folder.path("step")]);
+    let trainer = Process::spawn(trainer.envs([
+        ("OTOLITH_URL", &*format!("http://{status}")),
+        ("K8S_NAMESPACE_NAME", "ml"),
+        ("K8S_POD_NAME", "rank-0"),
+    ]));
+    until_reason(status, "rank-0", "").await;
+
+    first.signal(rustix::process::Signal::KILL);
+    first.exit().await;
+    set_conditions(&api, "node-3", &["Ready", "DrainInProgress"]).await;
+    assert_has(&event_with(&backend, "lifecycle").await, &["node-3", "to draining", "ml/ranks"]);
+    until(&backend, "otolith.podgroup.pod.at_risk", &[GANG], &[1.0]).await;
+    for rank in ["rank-0", "rank-1", "rank-2"] {
+        assert_has(
+            &disruption(status, rank).await.unwrap()[0],
+            &["draining: node node-3", "DrainInProgress"],
+        );
+    }
+    trainer.line_with("saved step").await;
+    assert_eq!(events(&backend).iter().filter(|event| event.contains("lifecycle")).count(), 1);
+    assert!(!second.output().contains("WARN"), "{}", second.output());
+
+    set_conditions(&api, "node-3", &["Ready"]).await;
+    until_reason(status, "rank-0", "").await;
+    let device = Series::of(&backend.accepted())
+        .0
+        .into_iter()
+        .find(|point| point.name == "otolith.dra.device.allocated" && point.value == 1.0)
+        .unwrap();
+    let rule = api.create(taint_rule(device.get("otolith.dra.device.name").unwrap(), "NoExecute")).await;
+    until_reason(status, "rank-1", "device_tainted").await;
+    api.call("DELETE", &path_of(&rule), Value::Null).await;
+    until_reason(status, "rank-1", "").await;
+
+    api.crash().await;
+    assert_eq!(eventually("an error", async || disruption(status, "rank-0").await.err()).await.0, 503);
+    api.resume().await;
+    let eviction = json!({ "apiVersion": "policy/v1", "kind": "Eviction", "metadata": { "name": "rank-2" }, "deleteOptions": { "gracePeriodSeconds": 0 } });
+    api.call("POST", "/api/v1/namespaces/ml/pods/rank-2/eviction", eviction).await;
+    until(&backend, "otolith.podgroup.gpu.stranded", &[GANG], &[1.0]).await;
+    until_reason(status, "rank-0", "pod rank-2 was").await;
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver"]
+async fn with_the_gang_api_off_one_flag_gives_all_the_rest() {
+    let (api, backend) = (ApiServer::start().await, Backend::start().await);
+    let _exporter = furnish(&api).await;
+    let exporter = target(|_| {
+        response(
+            200,
+            &[TEXT],
+            "DCGM_FI_DEV_GPU_UTIL_RATIO{UUID=\"GPU-0\",pod=\"w-0\",namespace=\"ml\"} 0.5\n",
+        )
+    })
+    .await;
+    let container = json!({ "name": "dcgm-exporter", "image": "example.com/other", "ports": [{ "containerPort": exporter.address.port() }] });
+    api.create(pod("default", "second-monitor", "127.0.0.1", &[("/spec/containers/0", container)])).await;
+    for (name, node) in [("w-0", "node-1"), ("w-1", "node-2")] {
+        let labels = json!({ "jobset.sigs.k8s.io/jobset-name": "ranks" });
+        api.create(pod(
+            "ml",
+            name,
+            "10.0.0.1",
+            &[("/metadata/labels", labels), ("/spec/nodeName", json!(node))],
+        ))
+        .await;
+    }
+    let mut command = command(&[
+        "--kubernetes",
+        "--export",
+        &format!("http://{}", backend.address),
+        "--set",
+        ANY_METRICS_PORT,
+    ]);
+    for setting in [
+        "receivers.otlp.protocols.grpc.endpoint",
+        "receivers.otlp.protocols.http.endpoint",
+        "extensions.status.endpoint",
+    ] {
+        command.args(["--set", &format!("{setting}={ANY_PORT}")]);
+    }
+    let otolith =
+        Otolith::spawn(command.env("KUBECONFIG", api.service_account("otolith-cluster").await)).ready().await;
+    until(&backend, "hw.gpu.utilization", &[GANG, ("k8s.namespace.name", "ml")], &[0.5]).await;
+    api.call("PATCH", "/api/v1/nodes/node-2", json!({ "spec": { "unschedulable": true } })).await;
+    assert_has(&event_with(&backend, "lifecycle").await, &["to cordoned", "ml/ranks"]);
+    until_reason(otolith.address("status").await, "w-0", "cordoned").await;
+    assert_eq!(otolith.output().matches("GenericWorkload").count(), 1, "{}", otolith.output());
+}

@@ -1,0 +1,122 @@
+//! `GET /v1/disruption`.
+
+use std::net::SocketAddr;
+
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::objects::*;
+use super::{disruption, until_reason, watcher};
+use crate::support::backend::Backend;
+use crate::support::otolith::Otolith;
+use crate::support::{assert_has, client};
+
+async fn start(objects: &[Value], settings: &[&str]) -> (Api, SocketAddr, (Otolith, Backend)) {
+    let nodes = ["node-1", "node-2", "node-3"].map(|name| node(name, &[]));
+    let (api, backend) = (Api::start(&[&nodes, objects].concat()).await, Backend::start().await);
+    let otolith = watcher(&api.kubeconfig, &backend, settings).await;
+    (api, otolith.address("status.endpoint").await, (otolith, backend))
+}
+
+fn cordoned(name: &str) -> Value {
+    node(name, &[("/spec/unschedulable", json!(true))])
+}
+
+#[tokio::test]
+async fn a_drain_reaches_every_gang_of_a_composite_and_outlasts_the_eviction() {
+    let under = |parent| [("/spec/parentCompositePodGroupName", json!(parent))];
+    let composite = |name: &str, changes| {
+        object("scheduling.k8s.io/v1alpha3", "CompositePodGroup", &format!("ml/{name}"), changes)
+    };
+    let objects = [
+        composite("root", &[]),
+        composite("branch", &under("root")),
+        gang("left", 1, &under("branch")),
+        gang("right", 1, &under("root")),
+        gang("apart", 1, &[]),
+        gang("loose", 1, &[("/spec/schedulingPolicy", json!({ "basic": {} }))]),
+        member("l", "left", "node-1", &[]),
+        member("r", "right", "node-2", &[]),
+        member("a", "apart", "node-1", &[]),
+        member("finished", "apart", "node-2", &[("/status/phase", json!("Succeeded"))]),
+        member("loose-1", "loose", "node-1", &[]),
+        member("loose-2", "loose", "node-2", &[]),
+    ];
+    let (api, status, _running) = start(&objects, &[]).await;
+    assert_eq!(disruption(status, "l&wait=200ms").await, Ok(vec![]));
+    let held = tokio::spawn(disruption(status, "l&wait=1h"));
+    api.apply(cordoned("node-2"));
+    assert_eq!(held.await.unwrap(), Ok(vec!["cordoned: node node-2 of pod r shows cordon".to_owned()]));
+    assert!(!disruption(status, "r&wait=1h").await.unwrap().is_empty(), "a yes is not held");
+    for safe in ["a", "loose-1"] {
+        assert_eq!(disruption(status, safe).await, Ok(vec![]), "{safe}");
+    }
+
+    api.apply(node("node-2", &[]));
+    until_reason(status, "l", "").await;
+    api.delete(objects[9].clone());
+    api.delete(objects[7].clone());
+    api.delete(node("node-2", &[]));
+    until_reason(status, "l", "deleted: pod r was deleted from node node-2").await;
+    assert_eq!(disruption(status, "a").await, Ok(vec![]), "a member that had finished is not missed");
+    api.apply(member("replacement", "right", "node-3", &[]));
+    until_reason(status, "replacement", "").await;
+}
+
+#[tokio::test]
+async fn a_device_taint_counts_only_if_it_evicts() {
+    let objects = [
+        slice(1, &[]),
+        member("a", "g", "node-1", &using("mine")),
+        member("b", "g", "node-2", &[]),
+        claim("mine", "gpu-0", &[]),
+        taint_rule("gpu-0", "NoExecute"),
+    ];
+    let (api, status, _running) = start(&objects, &[]).await;
+    let tolerating = |toleration: Value| {
+        claim("mine", "gpu-0", &[("/status/allocation/devices/results/0/tolerations", json!([toleration]))])
+    };
+    until_reason(status, "b", "device_tainted: pod a holds device gpu.nvidia.com/node-1/gpu-0").await;
+    for (change, reason) in [
+        (tolerating(json!({ "key": "example.com/broken", "operator": "Exists" })), ""),
+        (tolerating(json!({ "key": "other", "operator": "Exists" })), "device_tainted"),
+        (tolerating(json!({ "operator": "Exists", "effect": "NoExecute" })), ""),
+        (tolerating(json!({ "operator": "Exists", "tolerationSeconds": 60 })), "device_tainted"),
+        (taint_rule("gpu-0", "NoSchedule"), ""),
+    ] {
+        api.apply(change);
+        until_reason(status, "b", reason).await;
+    }
+}
+
+#[tokio::test]
+async fn what_cannot_be_known_is_an_error_and_never_false() {
+    let objects = [
+        member("a", "g", "node-1", &[]),
+        pod("ml", "alone", "", &[]),
+        pod("ml", "claiming", "", &using("missing")),
+    ];
+    let settings = ["receivers.k8s_signals.scope=node", "extensions.status.disruption_endpoint=127.0.0.1:0"];
+    let (api, _, (otolith, _backend)) = start(&objects, &settings).await;
+    let status = otolith.address("disruption_endpoint").await;
+    assert_eq!(client::get(status, "/v1/targets").await.status, 404);
+    assert_eq!(disruption(status, "alone").await, Ok(vec![]));
+    for (pod, code, part) in [
+        ("a", 503, "only a part of the gang ml/g"),
+        ("claiming", 503, "the claim missing"),
+        ("nobody", 404, "no such pod"),
+        ("", 400, "both needed"),
+        ("alone&wait=60", 400, "has no unit"),
+        ("alone&wait=2h", 400, "an hour at most"),
+        ("alone&wiat=1s", 400, "no parameter `wiat`"),
+    ] {
+        let (actual, error) = disruption(status, pod).await.unwrap_err();
+        assert_eq!(actual, code, "{pod}");
+        assert_has(&error, &[part]);
+    }
+    let held = tokio::spawn(disruption(status, "alone&wait=1h"));
+    api.refuse("nodes", &[500, 500]);
+    assert_has(&held.await.unwrap().unwrap_err().1, &["cannot watch the nodes"]);
+    api.apply(cordoned("node-1"));
+    until_reason(status, "a", "cordoned").await;
+}

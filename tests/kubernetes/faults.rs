@@ -1,0 +1,95 @@
+//! What the cluster cache asks of an API server, and how it takes a refusal.
+
+use std::time::Duration;
+
+use super::api::Api;
+use super::objects::*;
+use super::series::until;
+use super::watcher;
+use crate::support::backend::Backend;
+use crate::support::client::send;
+use crate::support::otolith::{Otolith, relay};
+use crate::support::telemetry::{span, traces};
+use crate::support::{assert_has, eventually};
+
+const NO_LEASE: &[&str] = &["receivers.k8s_signals.lease.enabled=false"];
+const READY: &str = "otolith.podgroup.pod.ready";
+
+#[tokio::test]
+async fn a_kind_that_is_refused_or_absent_costs_one_line_and_its_own_signal() {
+    let (api, backend) =
+        (Api::start(&[member("a", "g", "node-1", &[]), slice(1, &[])]).await, Backend::start().await);
+    api.refuse("resourceslices", &[403, 403, 403]);
+    let otolith = watcher(&api.kubeconfig, &backend, NO_LEASE).await;
+    until(&backend, READY, &[], &[1.0]).await;
+    until(&backend, "otolith.dra.device.tainted", &[], &[0.0]).await;
+    let output = otolith.output();
+    for part in
+        ["`list` and `watch` on `resourceslices.resource.k8s.io`", "feature gate GenericWorkload", "WARN"]
+    {
+        assert_eq!(output.matches(part).count(), 1, "{part} in {output}");
+    }
+    assert!(!output.contains("volcano"), "{output}");
+}
+
+#[tokio::test]
+async fn what_was_deleted_while_a_watch_was_behind_is_not_kept() {
+    let objects = [member("a", "g", "node-1", &[]), member("b", "g", "node-1", &[]), node("node-1", &[])];
+    let (api, backend) = (Api::start(&objects).await, Backend::start().await);
+    let otolith = watcher(&api.kubeconfig, &backend, NO_LEASE).await;
+    until(&backend, READY, &[], &[2.0]).await;
+    eventually("the watches", async || (api.is_watched("pods") && api.is_watched("nodes")).then_some(()))
+        .await;
+    api.compact_away(objects[1].clone());
+    until(&backend, READY, &[], &[1.0]).await;
+
+    // Here the watch is refused at its start.
+    api.refuse("nodes", &[410]);
+    api.delete(objects[2].clone());
+    until(&backend, "otolith.node.lifecycle.state", &[], &[]).await;
+    assert!(!otolith.output().contains("WARN"), "{}", otolith.output());
+}
+
+#[tokio::test]
+async fn a_busy_server_is_left_alone_for_as_long_as_it_asks() {
+    let (api, backend) = (Api::start(&[member("a", "g", "node-1", &[])]).await, Backend::start().await);
+    api.refuse("pods", &[429]);
+    let _otolith = watcher(&api.kubeconfig, &backend, NO_LEASE).await;
+    until(&backend, READY, &[], &[1.0]).await;
+    let requests = api.requests("/pods");
+    assert!(requests[1].0 - requests[0].0 >= Duration::from_secs(2), "{requests:?}");
+}
+
+#[tokio::test]
+async fn an_agent_fetches_by_name_only_what_its_own_pods_refer_to() {
+    let objects = [
+        member("here", "near", "node-1", &using("mine")),
+        member("there", "far", "node-2", &using("theirs")),
+        gang("near", 1, &[("/spec/workloadRef/workloadName", "tune".into())]),
+        gang("far", 1, &[]),
+        claim("mine", "gpu-0", &[]),
+        claim("theirs", "gpu-1", &[]),
+        slice(1, &[]),
+    ];
+    let (api, backend) = (Api::start(&objects).await, Backend::start().await);
+    let processors =
+        "{k8s_signals: , gpu: , k8s_attributes: {auth_type: kubeConfig, filter: {node: node-1}}}";
+    let config = relay(processors, &format!("{{otlp_http: {{endpoint: 'http://{}'}}}}", backend.address));
+    let otolith =
+        Otolith::spawn(Otolith::configured(&config, &[]).env("KUBECONFIG", &api.kubeconfig)).ready().await;
+    send(otolith.http().await, &traces(&[("k8s.pod.name", "here")], vec![span(0)])).await;
+    let resource = backend.records(1).await[0].resource();
+    assert_eq!(
+        [&resource["otolith.workload.name"], &resource["otolith.resourceclaim.name"]],
+        ["tune", "mine"]
+    );
+    for (kind, part) in [
+        ("/pods", "spec.nodeName"),
+        ("/nodes", "metadata.name"),
+        ("/resourceslices", "spec.nodeName"),
+        ("/podgroups", "/near"),
+        ("/resourceclaims", "/mine"),
+    ] {
+        api.requests(kind).iter().for_each(|(_, target)| assert_has(target, &[part]));
+    }
+}
