@@ -281,6 +281,22 @@ fn flags_expand_to_configuration_that_loads_again() {
 }
 
 #[test]
+fn kubernetes_and_monitors_each_bring_their_receivers() {
+    let config = printed(
+        &Folder::new(),
+        &[("K8S_NODE_NAME", "node")],
+        &["--kubernetes", "--monitors", "--node-local"],
+    );
+    let receivers = |signal: &str| &config["service"]["pipelines"][signal]["receivers"];
+    assert_eq!(
+        receivers("metrics"),
+        &json!(["otlp", "prometheus/monitors", "prometheus/gpu", "k8s_signals"])
+    );
+    assert_eq!((receivers("logs"), receivers("traces")), (&json!(["otlp", "k8s_signals"]), &json!(["otlp"])));
+    assert_eq!(config["receivers"]["prometheus/gpu"]["unless_scraped"], true);
+}
+
+#[test]
 fn remote_write_takes_the_metrics_beside_any_export() {
     let config = printed(&Folder::new(), &[], &["--remote-write", "http://a/write", "--export", "http://b"]);
     assert_eq!(config["exporters"]["prometheus_remote_write"]["http"]["endpoint"], "http://a/write");

@@ -10,7 +10,7 @@ use crate::service::{Service, Shortcuts};
 #[derive(clap::Args)]
 pub struct Configuration {
     /// A file in the Collector's YAML, or `env:NAME` or `yaml:TEXT`; later ones override earlier
-    #[arg(long, value_name = "URI", conflicts_with_all = ["scrape", "prometheus_config", "export", "remote_write", "kubernetes"])]
+    #[arg(long, value_name = "URI", conflicts_with_all = ["scrape", "prometheus_config", "monitors", "export", "remote_write", "kubernetes"])]
     config: Vec<String>,
     /// Override one setting, as in `processors.batch.timeout=2s`
     #[arg(long, value_name = "KEY=VALUE")]
@@ -21,6 +21,9 @@ pub struct Configuration {
     /// Scrape what this prometheus.yml describes
     #[arg(long, value_name = "FILE")]
     prometheus_config: Option<String>,
+    /// Scrape what the cluster's ServiceMonitors and PodMonitors describe
+    #[arg(long)]
+    monitors: bool,
     /// Look only at the pods and targets of the node that K8S_NODE_NAME names, as one of a DaemonSet
     #[arg(long)]
     node_local: bool,
@@ -57,6 +60,7 @@ impl Configuration {
             let shortcuts = Shortcuts {
                 scrape: &self.scrape,
                 prometheus_config: self.prometheus_config.as_deref(),
+                monitors: self.monitors,
                 remote_write: self.remote_write.as_deref(),
                 export: self.export.as_deref(),
                 kubernetes: self.kubernetes,

@@ -24,8 +24,9 @@ use crate::throttle::Throttle;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// For a kind that is not served, since most never will be.
-const LONGEST_PAUSE_IF_ABSENT: Duration = Duration::from_secs(300);
+/// For a kind that is not served or not permitted, since most never will be.
+const LONGEST_PAUSE_IF_REFUSED: Duration = Duration::from_secs(120);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct ApiServer {
@@ -93,7 +94,7 @@ impl ApiServer {
                     response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok())
                 {
                     *not_before.lock() =
-                        Instant::now() + Duration::from_secs(seconds).min(LONGEST_PAUSE_IF_ABSENT);
+                        Instant::now() + Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER);
                 }
                 Ok::<_, kube::Error>(response)
             }
@@ -181,9 +182,9 @@ impl Setbacks {
         health
     }
 
-    /// Whether a refusal has been told, and is now over.
-    pub fn recovered(&mut self) -> bool {
-        self.told.take().is_some()
+    /// A later refusal is news again.
+    pub fn recovered(&mut self) {
+        self.told = None;
     }
 
     pub async fn wait(&mut self, server: &ApiServer) {
@@ -193,7 +194,8 @@ impl Setbacks {
         }
         let is_absent = self.told == Some(Health::NotServed);
         let pause = if is_absent { self.pause.max(REQUEST_TIMEOUT) } else { self.pause };
-        self.pause = (pause * 2).min(if is_absent { LONGEST_PAUSE_IF_ABSENT } else { LONGEST_PAUSE });
+        self.pause =
+            (pause * 2).min(if self.told.is_some() { LONGEST_PAUSE_IF_REFUSED } else { LONGEST_PAUSE });
         let not_before = *server.not_before.lock();
         sleep_until(not_before).await;
         sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;

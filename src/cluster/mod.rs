@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod clusters;
 mod downward;
 mod fetch;
 mod index;
@@ -15,15 +16,17 @@ mod pods;
 mod scope;
 pub mod signals;
 mod snapshot;
+mod sources;
 mod store;
 mod watch;
 mod workload;
 
 pub use access::{Access, AuthType};
+pub use clusters::Clusters;
 pub use downward::OwnPod;
 pub use lease::{Lease, LeaseError, LeaseState};
 pub use mirror::{Changes, Health};
-pub use plan::{Cluster, Clusters};
+pub use plan::Cluster;
 pub use pod::{Description, Pod};
 pub use pods::Pods;
 pub use scope::{Query, Scope, own_node};

@@ -16,6 +16,7 @@ const SCRAPE_INTERVAL: &str = "15s";
 pub struct Shortcuts<'a> {
     pub scrape: &'a [String],
     pub prometheus_config: Option<&'a str>,
+    pub monitors: bool,
     pub remote_write: Option<&'a str>,
     pub export: Option<&'a str>,
     pub kubernetes: bool,
@@ -54,7 +55,7 @@ impl Shortcuts<'_> {
         if self.kubernetes {
             settings["receivers"]["k8s_signals"] = Value::Null;
         }
-        if self.kubernetes || self.prometheus_config.is_some() {
+        if self.kubernetes || self.monitors || self.prometheus_config.is_some() {
             settings["extensions"]["status"] = Value::Null;
             settings["service"]["extensions"] = json!(["status"]);
         }
@@ -102,6 +103,7 @@ impl Shortcuts<'_> {
                 json!({ "config": config }),
             ));
         }
+        scrapers.extend(self.monitors.then(|| ("prometheus/monitors", json!({ "monitors": null }))));
         if self.kubernetes {
             let job = json!({ "job_name": "gpu-exporter", "scrape_interval": SCRAPE_INTERVAL, "gpu_exporter_sd_configs": [{}] });
             scrapers.push((

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::api_server::ApiServer;
 use super::collector::{Collector, to_backend};
+use crate::kubernetes::objects::{node, object, pod};
 use crate::processors::{Pairs, process};
 use crate::support::backend::Backend;
 use crate::support::client::send;
@@ -120,4 +121,80 @@ async fn a_missing_permission_is_one_line_and_mends_when_granted() {
     otolith.line_with("listed the pods").await;
     assert_eq!(enriched(otolith.http().await, &backend, &[]).await["k8s.pod.name"], "web");
     assert_eq!(otolith.output().matches("WARN").count(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver and the Collector"]
+async fn what_is_extracted_on_request_is_what_the_collector_extracts() {
+    let api = ApiServer::start().await;
+    let tags = |word: &str| {
+        [
+            ("/metadata/labels", json!({ "tier": word, "example.com/team": word })),
+            ("/metadata/annotations", json!({ "note": word })),
+        ]
+    };
+    let template = json!({ "metadata": { "labels": { "a": "b" } }, "spec": { "containers": [{ "name": "app", "image": "app" }] } });
+    let spec = ("/spec", json!({ "selector": { "matchLabels": { "a": "b" } }, "template": template }));
+    let owned_by = |owner: &Value| {
+        let Value::Object(metadata) = &owner["metadata"] else { unreachable!() };
+        (
+            "/metadata/ownerReferences",
+            json!([{ "apiVersion": "apps/v1", "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true }]),
+        )
+    };
+    api.create(object("v1", "Namespace", "shop", &tags("namespace"))).await;
+    api.create(node("node-1", &tags("node"))).await;
+    let deployment = api
+        .create(object(
+            "apps/v1",
+            "Deployment",
+            "shop/web",
+            &[&tags("deployment")[..], std::slice::from_ref(&spec)].concat(),
+        ))
+        .await;
+    let set = api
+        .create(object("apps/v1", "ReplicaSet", "shop/web-5d8f7c9b6", &[spec, owned_by(&deployment)]))
+        .await;
+    let status = json!({ "name": "app", "containerID": "containerd://abc", "image": "app:1", "imageID": format!("example.com/app@sha256:{:064}", 1), "ready": true, "restartCount": 0 });
+    let own = [
+        owned_by(&set),
+        ("/metadata/labels/pod-template-hash", json!("5d8f7c9b6")),
+        (
+            "/metadata/annotations",
+            json!({ "note": "pod", "resource.opentelemetry.io/deployment.environment.name": "test" }),
+        ),
+        ("/status/containerStatuses", json!([status])),
+    ];
+    let created = api.create(pod("shop", "web-x", "127.0.0.5", &[&tags("pod")[..], &own].concat())).await;
+
+    let rules = |key| {
+        Value::from_iter(
+            ["pod", "namespace", "node", "deployment"].map(|from| json!({ "key": key, "from": from })),
+        )
+    };
+    let mut labels = rules("tier");
+    labels.as_array_mut().unwrap().push(json!({ "key_regex": "example.com/(.*)", "tag_name": "org.$$1" }));
+    let metadata = "k8s.pod.name k8s.pod.ip k8s.namespace.name k8s.node.name k8s.node.uid k8s.cluster.uid k8s.deployment.name k8s.deployment.uid \
+        k8s.replicaset.name k8s.replicaset.uid k8s.container.name container.id container.image.name container.image.tags \
+        container.image.repo_digests service.name service.namespace service.version service.instance.id";
+    let extract = json!({ "metadata": Vec::from_iter(metadata.split(' ')), "labels": labels, "annotations": rules("note"), "otel_annotations": true });
+    let settings = format!(
+        "wait_for_metadata: true, extract: {extract}, pod_association: [{{sources: [{{from: resource_attribute, name: k8s.pod.uid}}]}}]"
+    );
+    let (kubeconfig, theirs) = (api.kubeconfig("admin"), Backend::start().await);
+    let collector = Collector::start(&config(&theirs, &settings), &[("KUBECONFIG", &kubeconfig)]).await;
+    let resource = [("k8s.pod.uid", created["metadata"]["uid"].as_str().unwrap())];
+    let is_whole = |attributes: &BTreeMap<_, _>| attributes.len() == 30;
+    let expected = eventually("the Collector's caches", async || {
+        Some(enriched(collector.http, &theirs, &resource).await).filter(is_whole)
+    })
+    .await;
+    for scope in ["", ", filter: {node: node-1}"] {
+        let ours = Backend::start().await;
+        let otolith = Otolith::spawn(
+            Otolith::configured(&config(&ours, &format!("{settings}{scope}")), &[])
+                .env("KUBECONFIG", &kubeconfig),
+        );
+        assert_eq!(enriched(otolith.http().await, &ours, &resource).await, expected, "{scope}");
+    }
 }

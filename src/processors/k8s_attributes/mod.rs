@@ -8,7 +8,7 @@ mod tags;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 
@@ -59,7 +59,9 @@ pub fn build(cx: &Context<'_>) -> Option<Stage> {
         _ => {}
     }
     let help = "Resources for which no pod was found.";
-    let enricher = cx.clusters.shared(cx.id, || {
+    // Each pipeline builds its processors anew, and pods should be described only once.
+    let built = cx.config.shared::<OnceLock<Arc<Enricher>>>();
+    let enricher = built.get_or_init(|| {
         let cluster = cx.clusters.cluster(&access);
         cluster.look_at(&scope);
         cluster.pods.keep_deleted_for(config.pod_delete_grace_period.map(|period| period.0));
@@ -73,7 +75,7 @@ pub fn build(cx: &Context<'_>) -> Option<Stage> {
         }
         let extraction = Arc::new(extraction);
         let describer = extraction.clone();
-        Enricher {
+        Arc::new(Enricher {
             description: cluster
                 .pods
                 .describe(move |pod| filter.admits(pod).then(|| describer.describe(pod))),
@@ -88,9 +90,9 @@ pub fn build(cx: &Context<'_>) -> Option<Stage> {
             own_pod,
             association,
             extraction,
-        }
+        })
     });
-    Some(Stage::process(enricher))
+    Some(Stage::process(enricher.clone()))
 }
 
 fn read_access(config: &Section<'_>) -> Option<Access> {
