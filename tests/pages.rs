@@ -266,9 +266,9 @@ pub fn expect_warm_as_cold(format: Format, before: &[u8], page: &[u8]) -> bool {
     let [warm, cold] = [warm, cache()].map(|mut cache| {
         let export = scrape(&mut cache, format, page)?;
         let is_fresh = |metric: &&Metric| !points_of(metric).iter().all(|point| point.ends_with("stale"));
-        Ok::<_, String>(format!("{:?}", Vec::from_iter(export.metrics().filter(is_fresh))))
+        Ok::<_, String>(Vec::from_iter(export.metrics().filter(is_fresh).map(prost::Message::encode_to_vec)))
     });
-    assert_eq!(warm, cold, "{} after {}", page.escape_ascii(), before.escape_ascii());
+    assert!(warm == cold, "{} after {}", page.escape_ascii(), before.escape_ascii());
     cold.is_ok()
 }
 

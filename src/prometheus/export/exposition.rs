@@ -19,7 +19,7 @@ use crate::prometheus::scanner::METRIC_NAME;
 
 /// Senders choose the series, so their number and size are limited.
 const MAX_SERIES: usize = 2_000_000;
-const MAX_LABEL_BYTES: usize = 1 << 30;
+const MAX_TEXT_BYTES: usize = 1 << 30;
 /// Follows each name and value in the key of a series. No UTF-8 has it.
 const SEPARATOR: u8 = 0xff;
 
@@ -34,7 +34,8 @@ pub struct Exposition {
 struct Latest {
     families: BTreeMap<String, Family>,
     series: usize,
-    label_bytes: usize,
+    /// Of labels and help.
+    text_bytes: usize,
     /// Of the request in hand.
     received: Instant,
     refused: usize,
@@ -57,7 +58,7 @@ struct Sample {
 impl Exposition {
     pub fn new(translation: Translation, expire_after: Duration) -> Self {
         let (now, (described, families, key)) = (Instant::now(), Default::default());
-        let latest = Latest { families, series: 0, label_bytes: 0, received: now, refused: 0, key };
+        let latest = Latest { families, series: 0, text_bytes: 0, received: now, refused: 0, key };
         Self { translation, described, latest, expire_after, swept_at: now }
     }
 
@@ -71,15 +72,18 @@ impl Exposition {
     }
 
     fn sweep(&mut self) {
-        let (now, Latest { families, series, label_bytes, .. }) = (Instant::now(), &mut self.latest);
+        let (now, Latest { families, series, text_bytes, .. }) = (Instant::now(), &mut self.latest);
         families.retain(|_, family| {
             family.samples.retain(|key, sample| {
                 let is_kept = sample.value.to_bits() != STALE && now - sample.received <= self.expire_after;
                 if !is_kept {
-                    (*series, *label_bytes) = (*series - 1, *label_bytes - key.len());
+                    (*series, *text_bytes) = (*series - 1, *text_bytes - key.len());
                 }
                 is_kept
             });
+            if family.samples.is_empty() {
+                *text_bytes -= family.help.len();
+            }
             !family.samples.is_empty()
         });
         self.swept_at = now;
@@ -131,11 +135,12 @@ impl Latest {
             self.key.extend_from_slice(text);
             self.key.push(SEPARATOR);
         }
-        let has_room = self.series < MAX_SERIES && self.label_bytes < MAX_LABEL_BYTES;
+        let has_room = self.series < MAX_SERIES && self.text_bytes < MAX_TEXT_BYTES;
         if has_room && !self.families.contains_key(&family.name) {
             let new =
                 Family { kind: family.kind, help: family.help.to_owned(), samples: IndexMap::default() };
             self.families.insert(family.name.clone(), new);
+            self.text_bytes += family.help.len();
         }
         let kept = self.families.get_mut(&family.name).filter(|kept| kept.kind == family.kind)?;
         match kept.samples.get_mut(&self.key[..]) {
@@ -143,7 +148,7 @@ impl Latest {
             Some(_) => {}
             None if has_room => {
                 kept.samples.insert(self.key[..].into(), sample);
-                (self.series, self.label_bytes) = (self.series + 1, self.label_bytes + self.key.len());
+                (self.series, self.text_bytes) = (self.series + 1, self.text_bytes + self.key.len());
             }
             None => return None,
         }

@@ -190,7 +190,7 @@ impl Fields {
         out.put_varint_field(3, exemplar.time_unix_nano / 1_000_000);
     }
 
-    fn metadata(&mut self, Family { name, kind, help, unit }: &Family<'_>, out: &mut Vec<u8>) {
+    fn metadata(&mut self, Family { name, kind, help, unit, symbols }: &Family<'_>, out: &mut Vec<u8>) {
         let kind = match kind {
             MetricType::Counter => 1,
             MetricType::Gauge => 2,
@@ -203,9 +203,12 @@ impl Fields {
             Protocol::V1 => [(2, name.as_str()), (4, help), (5, unit)]
                 .into_iter()
                 .for_each(|(number, text)| out.put_text(number, text)),
-            Protocol::V2 => [(3, help), (4, unit)]
-                .into_iter()
-                .for_each(|(number, text)| out.put_varint_field(number, self.symbol(text.as_bytes()) as u64)),
+            Protocol::V2 => {
+                let [help, unit] =
+                    *symbols.get_or_init(|| [help, unit].map(|text| self.symbol(text.as_bytes())));
+                out.put_varint_field(3, help as u64);
+                out.put_varint_field(4, unit as u64);
+            }
         }
     }
 

@@ -54,7 +54,8 @@ pub struct SeriesLabels<'a> {
 }
 
 impl Row {
-    pub fn new(shared: Shared, strategy: Strategy) -> Self {
+    pub fn new(mut shared: Shared, strategy: Strategy) -> Self {
+        shared.retain(|name, value| !name.is_empty() && !value.is_empty());
         Self { shared, strategy, keys: Vec::new(), bound_label: None, columns: Vec::new(), joins: Vec::new() }
     }
 

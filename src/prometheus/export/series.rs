@@ -1,5 +1,7 @@
 //! Flattens the points of a metric into series.
 
+use std::cell::OnceCell;
+
 use opentelemetry_proto::tonic::metrics::v1::{Exemplar, exemplar};
 
 use super::points::{Kind, Metric, Point};
@@ -25,6 +27,14 @@ pub struct Family<'a> {
     pub kind: MetricType,
     pub help: &'a str,
     pub unit: &'a str,
+    /// For remote write 2.0, the symbols of the help and unit. Its many series look them up once.
+    pub symbols: OnceCell<[usize; 2]>,
+}
+
+impl<'a> Family<'a> {
+    pub fn new(name: String, kind: MetricType, help: &'a str, unit: &'a str) -> Self {
+        Self { name, kind, help, unit, symbols: OnceCell::new() }
+    }
 }
 
 pub struct Series<'a> {
@@ -97,11 +107,8 @@ impl<'s, S: Sink> Flattener<'s, S> {
             _ => None,
         };
         let names = bound_label.map_or_else(PartNames::default, |_| PartNames::of(&family.name));
-        let created = metric.had_created_series.then(|| Family {
-            name: created_name(&family.name, kind == Kind::Counter),
-            kind: MetricType::Gauge,
-            help: family.help,
-            unit: "",
+        let created = metric.had_created_series.then(|| {
+            Family::new(created_name(&family.name, kind == Kind::Counter), MetricType::Gauge, family.help, "")
         });
         let mut point = Point::default();
         for encoded in metric.points() {

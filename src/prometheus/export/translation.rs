@@ -104,7 +104,7 @@ impl Translation {
             return Ok(());
         }
         let name = self.prefixed("target_info".to_owned());
-        let family = Family { name, kind: MetricType::Gauge, help: "Target metadata", unit: "" };
+        let family = Family::new(name, MetricType::Gauge, "Target metadata", "");
         let mut row = Row::new(shared.clone(), self.strategy);
         row.fit(&mut point.attributes, None);
         flattener.whole(&family, &row, &point, Value::Float(1.0))
@@ -125,8 +125,7 @@ impl Translation {
             Kind::Gauge => MetricType::Gauge,
         };
         let name = self.strategy_for(metric.scraped_as.is_some()).metric(metric.name, metric.unit, kind);
-        (!name.is_empty())
-            .then(|| (data, Family { name: self.prefixed(name), kind, help: metric.help, unit: metric.unit }))
+        (!name.is_empty()).then(|| (data, Family::new(self.prefixed(name), kind, metric.help, metric.unit)))
     }
 
     fn prefixed(&self, name: String) -> String {
@@ -147,7 +146,6 @@ impl Translation {
         };
         let named = promoted.chain([("job".into(), job), ("instance".into(), instance)]);
         labels.extend(named.filter_map(|(name, value)| Some((name.into_owned(), value?.into_owned()))));
-        labels.retain(|name, _| !name.is_empty());
         labels
     }
 
