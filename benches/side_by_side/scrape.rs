@@ -17,7 +17,9 @@ use crate::support::{eventually, unused_address};
 
 const USUAL_TARGETS: u64 = 100;
 const USUAL_SERIES: u64 = 2000;
-const INTERVAL: Duration = Duration::from_secs(4);
+const USUAL_INTERVAL: Duration = Duration::from_secs(4);
+/// First scrapes cost the most, and ten times as many would not fit in the usual interval.
+const TENFOLD_INTERVAL: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Copy)]
 pub struct Scrape {
@@ -25,6 +27,7 @@ pub struct Scrape {
     pub targets: u64,
     /// Of each target.
     pub series: u64,
+    interval: Duration,
 }
 
 #[derive(Message)]
@@ -36,12 +39,13 @@ struct WriteRequest {
 
 impl Scrape {
     pub fn usual(is_remote_write: bool) -> Self {
-        Self { is_remote_write, targets: USUAL_TARGETS, series: USUAL_SERIES }
+        Self { is_remote_write, targets: USUAL_TARGETS, series: USUAL_SERIES, interval: USUAL_INTERVAL }
     }
 
     /// This load, and the two ways to ten times its series.
     pub fn and_tenfold(self) -> [Self; 3] {
-        [self, Self { targets: self.targets * 10, ..self }, Self { series: self.series * 10, ..self }]
+        let slower = Self { interval: TENFOLD_INTERVAL, ..self };
+        [self, Self { targets: self.targets * 10, ..slower }, Self { series: self.series * 10, ..slower }]
     }
 
     pub async fn run(&self, program: Program, rig: &Rig) -> Cost {
@@ -80,7 +84,7 @@ impl Scrape {
         .await;
 
         let group = |index: u64| json!({ "targets": [exporter.address], "labels": { "instance": format!("target-{index}") } });
-        let job = json!({ "job_name": "app", "scrape_interval": format!("{INTERVAL:?}"), "static_configs": Value::from_iter((0..self.targets).map(group)) });
+        let job = json!({ "job_name": "app", "scrape_interval": format!("{:?}", self.interval), "static_configs": Value::from_iter((0..self.targets).map(group)) });
         let folder = Folder::new();
         let process = rig.start(
             program,
@@ -94,9 +98,9 @@ impl Scrape {
 
         eventually("two rounds of scrapes", async || (tally.lock().0 >= 2 * per_round).then_some(())).await;
         let (rounds, cpu_before) =
-            (rig.duration.as_secs().div_ceil(INTERVAL.as_secs()), cpu_seconds(&process));
+            (rig.duration.as_secs().div_ceil(self.interval.as_secs()), cpu_seconds(&process));
         *tally.lock() = (0, 0);
-        tokio::time::sleep(INTERVAL * rounds as u32).await;
+        tokio::time::sleep(self.interval * rounds as u32).await;
         let (samples, bytes) = *tally.lock();
         let share = samples as f64 / (rounds * per_round) as f64;
         assert!((0.9..1.1).contains(&share), "{program:?} sent {share:.2} of the samples that were due");

@@ -166,11 +166,7 @@ impl Fields {
     #[inline]
     fn labels<'a>(&mut self, labels: impl Iterator<Item = (&'a [u8], &'a [u8])>, out: &mut Vec<u8>) {
         match self.protocol {
-            Protocol::V1 => labels.for_each(|(name, value)| {
-                out.put_header(1, wire::delimited_len(name.len()) + wire::delimited_len(value.len()));
-                out.put_delimited(1, name);
-                out.put_delimited(2, value);
-            }),
+            Protocol::V1 => labels.for_each(|(name, value)| put_label(out, name, value)),
             Protocol::V2 => out.put_nested(1, |out| {
                 for (position, text) in labels.flat_map(<[&[u8]; 2]>::from).enumerate() {
                     out.put_varint(self.symbol_at(position, text) as u64);
@@ -223,6 +219,23 @@ impl Fields {
     fn symbol(&mut self, text: &[u8]) -> usize {
         self.symbols.get_index_of(text).unwrap_or_else(|| self.symbols.insert_full(text.into()).0)
     }
+}
+
+#[inline(always)]
+fn put_label(out: &mut Vec<u8>, name: &[u8], value: &[u8]) {
+    const FIELD_1: u8 = 0x0a;
+    const FIELD_2: u8 = 0x12;
+    // Most of a message is short labels, each of whose lengths is one byte.
+    if let Ok(length @ ..0x80) = u8::try_from(name.len() + value.len() + 4) {
+        out.extend_from_slice(&[FIELD_1, length, FIELD_1, name.len() as u8]);
+        out.extend_from_slice(name);
+        out.extend_from_slice(&[FIELD_2, value.len() as u8]);
+        out.extend_from_slice(value);
+        return;
+    }
+    out.put_header(1, wire::delimited_len(name.len()) + wire::delimited_len(value.len()));
+    out.put_delimited(1, name);
+    out.put_delimited(2, value);
 }
 
 fn native_histogram(native: &Native, out: &mut Vec<u8>) {
