@@ -20,20 +20,29 @@ use crate::support::{assert_has, eventually, unused_address};
 /// An API server that lists, watches and gets whatever has been applied to it.
 pub struct FakeCluster {
     events: watch::Sender<Vec<Value>>,
+    conduct: watch::Sender<Conduct>,
     requests: Arc<Mutex<Vec<Request>>>,
     pub server: Server,
     folder: Folder,
+}
+
+#[derive(Default)]
+struct Conduct {
+    lacks_monitors: bool,
+    /// The plural whose requests must wait.
+    held: Option<&'static str>,
 }
 
 impl FakeCluster {
     pub async fn start(objects: &[Value]) -> Self {
         let (events, requests) = (watch::Sender::new(Vec::new()), Arc::<Mutex<Vec<_>>>::default());
         let (log, seen) = (events.subscribe(), requests.clone());
+        let (conduct, told) = watch::channel(Conduct::default());
         let server = Server::start(Options::default(), move |request| {
             seen.lock().push(request.clone());
-            Self::answer(request, log.clone())
+            Self::answer(request, log.clone(), told.clone())
         });
-        let cluster = Self { events, requests, server: server.await, folder: Folder::new() };
+        let cluster = Self { events, conduct, requests, server: server.await, folder: Folder::new() };
         objects.iter().for_each(|object| cluster.send("MODIFIED", object));
         cluster
     }
@@ -52,19 +61,39 @@ impl FakeCluster {
     }
 
     async fn otolith(&self, receiver: Value, backend: &Backend) -> Otolith {
+        self.otolith_with(json!({ "prometheus": receiver }), backend).await
+    }
+
+    async fn otolith_with(&self, receivers: Value, backend: &Backend) -> Otolith {
         let path =
             self.folder.write("kubeconfig", kubeconfig(&format!("http://{}", self.server.address), "t"));
-        let mut command = Otolith::configured(&scraping(&json!({ "prometheus": receiver }), backend), &[]);
+        let mut command = Otolith::configured(&scraping(&receivers, backend), &[]);
         Otolith::spawn(command.env("KUBECONFIG", path)).ready().await
     }
 
-    async fn answer(request: Request, mut log: watch::Receiver<Vec<Value>>) -> Response {
+    async fn answer(
+        request: Request,
+        mut log: watch::Receiver<Vec<Value>>,
+        mut conduct: watch::Receiver<Conduct>,
+    ) -> Response {
+        if request.uri().path().contains("monitoring.coreos.com") && conduct.borrow().lacks_monitors {
+            return response(404, &[], "404 page not found");
+        }
+        if request.uri().path().ends_with("/v1") {
+            let resources = ["servicemonitors", "podmonitors"].map(|name| json!({ "name": name, "singularName": "", "namespaced": true, "kind": "", "verbs": [] }));
+            return response(
+                200,
+                &[],
+                json!({ "groupVersion": "monitoring.coreos.com/v1", "resources": resources }).to_string(),
+            );
+        }
         let path = request.uri().path().split_once("/v1/").unwrap().1;
         let (namespace, plural, name) = match Vec::from_iter(path.split('/'))[..] {
             ["namespaces", namespace, plural, name] => (Some(namespace), plural, Some(name)),
             ["namespaces", namespace, plural] => (Some(namespace), plural, None),
             _ => (None, path, None),
         };
+        _ = conduct.wait_for(|conduct| conduct.held != Some(plural)).await;
         let is_asked_for = |event: &&Value| {
             let (kind, meta) =
                 (event["object"]["kind"].as_str().unwrap().to_lowercase(), &event["object"]["metadata"]);
@@ -293,6 +322,9 @@ async fn credentials_follow_their_secret_and_are_never_shown() {
     otolith.line_with("401 Unauthorized").await;
     cluster.send("MODIFIED", &secret("token", "t", "hunter2"));
     up_becomes(&backend, "shop/m", "1").await;
+    let mut course = ups(&backend, "shop/m");
+    course.dedup();
+    assert_eq!(course, ["0", "1"], "other credentials end no series");
     assert!(!format!("{}{:?}", otolith.output(), listed(&otolith, "jobs").await).contains("hunter"));
     let mut paths = cluster.requests().into_iter().map(|request| request.uri().to_string());
     assert!(paths.all(|path| !path.contains("secrets") || path == "/api/v1/namespaces/shop/secrets/token"));
@@ -349,6 +381,14 @@ async fn a_broken_monitor_is_named_and_costs_only_itself() {
         ),
         (json!({ "interval": "1.5s" }), "spec.podMetricsEndpoints[0].interval: `1.5s` is not a duration"),
         (json!({ "relabelings": [{ "action": "keep", "regex": "(" }] }), "[0].relabelings[0].regex: "),
+        (
+            json!({ "relabelings": [{ "action": "keep", "regex": "a".repeat(33 << 10) }] }),
+            "longer than 32 KiB",
+        ),
+        (
+            json!({ "metricRelabelings": [{ "action": "keep", "regex": "(a)".repeat(2000) }] }),
+            "more than 64 MiB",
+        ),
         (json!({ "bearerTokenFile": file }), "list `shop` in `trusted_namespaces`"),
         (json!({ "tlsConfig": { "certFile": file, "keyFile": file } }), "it names files"),
         (json!({ "oauth2": oauth2 }), "it names files"),
@@ -416,6 +456,129 @@ async fn a_trusted_namespace_may_name_files_and_a_dropped_target_names_its_field
     let dropped = &targets(&otolith, "dropped").await[0];
     assert_eq!(dropped["reason"], "dropped by spec.podMetricsEndpoints[0].port");
     assert_eq!(dropped["discovered"]["__scrape_interval__"], "30s");
+}
+
+#[tokio::test]
+async fn a_namespace_that_fills_its_budget_of_patterns_costs_only_its_newcomers() {
+    let (backend, exporter) = (Backend::start().await, exporter("").await);
+    // Each takes more than half of the budget.
+    let heavy = |namespace: &str, name: &str| {
+        let rule = json!({ "action": "labeldrop", "regex": format!("({name})").repeat(500) });
+        monitor("PodMonitor", namespace, name, json!({ "podMetricsEndpoints": [{ "relabelings": [rule] }] }))
+    };
+    let others = [heavy("lab", "a"), heavy("own", "a"), heavy("own", "b")];
+    let cluster = FakeCluster::start(
+        &[&others[..], &[pod("shop", "web", exporter.address), heavy("shop", "b")]].concat(),
+    )
+    .await;
+    let otolith = cluster.otolith(fast(json!({ "trusted_namespaces": ["own"] })), &backend).await;
+    up_becomes(&backend, "shop/b", "1").await;
+
+    cluster.send("ADDED", &heavy("shop", "a"));
+    assert_has(
+        &otolith.line_with("is left out").await,
+        &["podMonitor/shop/a/0", "[0].relabelings[0].regex: ", "64 MiB"],
+    );
+    assert_eq!(
+        job_names(&otolith).await,
+        ["lab/a", "own/a", "own/b", "shop/b"].map(|name| format!("podMonitor/{name}/0"))
+    );
+    cluster.send("DELETED", &heavy("shop", "b"));
+    up_becomes(&backend, "shop/a", "1").await;
+}
+
+#[tokio::test]
+async fn rules_that_blow_up_labels_drop_their_target_or_series() {
+    let (backend, exporter) = (Backend::start().await, exporter("").await);
+    let doubling = |from: &str| {
+        let (seed, double) = (
+            json!({ "sourceLabels": [from], "targetLabel": "big" }),
+            json!({ "sourceLabels": ["big"], "targetLabel": "big", "replacement": "$1$1" }),
+        );
+        [vec![seed], vec![double; 17]].concat()
+    };
+    let copying = (0..10).map(|n| json!({ "action": "labelmap", "replacement": format!("${{1}}_{n}") }));
+    let cases = [
+        ("values", json!({ "relabelings": doubling("pod") })),
+        ("names", json!({ "relabelings": Value::from_iter(copying) })),
+        ("input", json!({ "relabelings": [{ "sourceLabels": vec!["pod"; 20_000], "action": "keep" }] })),
+        ("series", json!({ "metricRelabelings": doubling("__name__") })),
+    ];
+    let monitors = cases.iter().map(|(name, endpoint)| pod_monitor(name, endpoint.clone()));
+    let cluster =
+        FakeCluster::start(&Vec::from_iter(monitors.chain([pod("shop", "web", exporter.address)]))).await;
+    let otolith = cluster.otolith(fast(json!({})), &backend).await;
+    for (name, _) in cases {
+        assert_has(&otolith.line_with(&format!("podMonitor/shop/{name}/0")).await, &["more than 64 KiB"]);
+    }
+    up_becomes(&backend, "shop/series", "1").await;
+    let active = targets(&otolith, "active").await;
+    assert_eq!((active.len(), &active[0]["samples"]), (1, &json!(0)));
+}
+
+#[tokio::test]
+async fn monitors_come_on_when_their_definitions_are_installed() {
+    let (backend, exporter) = (Backend::start().await, exporter("").await);
+    let cluster =
+        FakeCluster::start(&[pod("shop", "web", exporter.address), pod_monitor("m", json!({}))]).await;
+    cluster.conduct.send_modify(|conduct| conduct.lacks_monitors = true);
+    let otolith = cluster.otolith(fast(json!({ "namespaces": ["lab", "shop"] })), &backend).await;
+    let problem = eventually("the problem", async || listed(&otolith, "problems").await.pop()).await;
+    assert_has(problem.as_str().unwrap(), &["serves no PodMonitors or ServiceMonitors; install"]);
+    otolith.line_with("serves no").await;
+    assert_eq!(otolith.output().matches("WARN").count(), 1, "{}", otolith.output());
+
+    cluster.conduct.send_modify(|conduct| conduct.lacks_monitors = false);
+    up_becomes(&backend, "shop/m", "1").await;
+    eventually("the problem to go", async || listed(&otolith, "problems").await.is_empty().then_some(()))
+        .await;
+}
+
+#[tokio::test]
+async fn nothing_is_scraped_twice_or_half_labeled_while_a_first_list_is_slow() {
+    let try_holding = async |plural: &'static str| {
+        let (backend, exporter) = (Backend::start().await, exporter("").await);
+        let meta = json!({ "namespace": "shop", "name": "front" });
+        let address = json!({ "ip": exporter.address.ip(), "targetRef": { "kind": "Pod", "namespace": "shop", "name": "web" } });
+        let cluster = FakeCluster::start(&[
+            pod("shop", "web", exporter.address),
+            json!({ "kind": "Namespace", "metadata": { "name": "shop" } }),
+            json!({ "kind": "Service", "metadata": meta }),
+            json!({ "kind": "Endpoints", "metadata": meta, "subsets": [{ "ports": [{ "port": exporter.address.port() }], "addresses": [address] }] }),
+            monitor("ServiceMonitor", "shop", "m", json!({ "endpoints": [{}] })),
+        ])
+        .await;
+        cluster.conduct.send_modify(|conduct| conduct.held = Some(plural));
+        let config = |name: &str, addresses: &[SocketAddr]| json!({ "scrape_configs": [{ "job_name": name, "scrape_interval": "200ms", "static_configs": [{ "targets": addresses }] }] });
+        let everywhere = json!({ "matchExpressions": [{ "key": "off", "operator": "DoesNotExist" }] });
+        let receivers = json!({
+            "prometheus": fast(json!({ "kinds": ["ServiceMonitor"], "namespace_selector": everywhere })),
+            "prometheus/clock": { "config": config("clock", &[unused_address()]) },
+            "prometheus/spare": { "unless_scraped": true, "config": config("spare", &[exporter.address, unused_address()]) },
+        });
+        let otolith = cluster.otolith_with(receivers, &backend).await;
+        eventually("many scrapes", async || (ups(&backend, "clock").len() >= 10).then_some(())).await;
+        assert_eq!([ups(&backend, "spare"), ups(&backend, "front")].concat(), [""; 0], "{plural}");
+
+        cluster.conduct.send_modify(|conduct| conduct.held = None);
+        up_becomes(&backend, "front", "1").await;
+        up_becomes(&backend, "spare", "0").await;
+        assert!(ups(&backend, "spare").iter().all(|up| up == "0"), "{plural}: {}", otolith.output());
+    };
+    futures_util::future::join_all(["servicemonitors", "namespaces", "endpoints", "pods"].map(try_holding))
+        .await;
+}
+
+#[test]
+fn keys_that_the_allocators_target_requests_pass_over_are_named() {
+    let settings = "{endpoint: 'http://127.0.0.1:1', collector_id: a, \
+        http_sd_config: {follow_redirects: true, enable_http2: false, proxy_from_environment: true}}";
+    let config = format!(
+        "yaml:{{receivers: {{prometheus: {{target_allocator: {settings}}}}}, exporters: {{debug: }}, \
+         service: {{pipelines: {{metrics: {{receivers: [prometheus], exporters: [debug]}}}}}}}}"
+    );
+    let report = Folder::new().run(&["validate", "--config", &config]);
+    assert_eq!(format!("{}{}", report.stdout, report.stderr).matches("this has no effect").count(), 3);
 }
 
 #[tokio::test]

@@ -190,8 +190,6 @@ async fn monitors_give_the_series_of_the_operators_jobs() {
     let secret =
         json!({ "metadata": { "name": "token" }, "data": { "t": BASE64_STANDARD.encode("hunter2") } });
     api.call("POST", "/api/v1/namespaces/shop/secrets", secret).await;
-    define(&api, "ServiceMonitor").await;
-    define(&api, "PodMonitor").await;
 
     let cases: Vec<Value> = serde_saphyr::from_str(&MONITORS.replace('@', "__meta_kubernetes_")).unwrap();
     let (mut monitors, mut jobs) = (Vec::new(), Vec::new());
@@ -228,6 +226,9 @@ async fn monitors_give_the_series_of_the_operators_jobs() {
     let settings = [&*exporter, "service.pipelines.metrics.exporters=[otlp_http, prometheus_remote_write]"];
     let mut command = Otolith::configured(&config, &settings);
     let otolith = Otolith::spawn(command.env("KUBECONFIG", api.kubeconfig("admin"))).ready().await;
+    otolith.line_with("serves no PodMonitors or ServiceMonitors").await;
+    define(&api, "ServiceMonitor").await;
+    define(&api, "PodMonitor").await;
     create(&api, &monitor("PodMonitor", "lab", "broken", json!({ "podMetricsEndpoints": 7 }))).await;
     for monitor in &monitors {
         create(&api, monitor).await;

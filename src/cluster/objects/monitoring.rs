@@ -7,8 +7,8 @@ use kube::api::ObjectMeta;
 use super::{objects, structs};
 
 objects! {
-    ServiceMonitor: "monitoring.coreos.com" "ServiceMonitor" "servicemonitors";
-    PodMonitor: "monitoring.coreos.com" "PodMonitor" "podmonitors";
+    ServiceMonitor: "monitoring.coreos.com" "ServiceMonitor" "servicemonitors".in_versions(&["v1"]);
+    PodMonitor: "monitoring.coreos.com" "PodMonitor" "podmonitors".in_versions(&["v1"]);
     Secret: "" "Secret" "secrets";
     ConfigMap: "" "ConfigMap" "configmaps";
 }

@@ -128,8 +128,15 @@ impl ClientConfig {
     /// Reads credentials for more requests to the server of `base`, which go its way and with its headers.
     pub fn read_over(at: &Section<'_>, base: &Self) -> Self {
         let mut own = Self::read(at, Path::new(""));
-        for unused in ["tls_config", "proxy_url"].map(|key| at.child(key)).iter().filter(|key| key.is_set()) {
-            unused.warning("this has no effect", "write `tls` and `proxy_url` beside `endpoint`");
+        let of_transport =
+            ["tls_config", "proxy_url", "no_proxy", "proxy_from_environment", "proxy_connect_header"];
+        for unused in of_transport.map(|key| at.child(key)).iter().filter(|key| key.is_set()) {
+            unused.warning("this has no effect", "write `tls` and the proxy's keys beside `endpoint`");
+        }
+        for (key, always) in [("follow_redirects", base.follow_redirects), ("enable_http2", true)] {
+            if at.child(key).read().flatten() == Some(!always) {
+                at.child(key).warning(format!("this has no effect: it is always {always} here"), "remove it");
+            }
         }
         own.headers.extend_from_slice(&base.headers);
         Self { auth: own.auth, headers: own.headers, ..base.clone() }

@@ -10,8 +10,7 @@ use std::sync::{Arc, LazyLock};
 use regex::{Captures, Regex};
 
 use super::client::ClientConfig;
-use super::discovery::{self, Discovery};
-use super::{Client, Labels, Share, operator};
+use super::{Client, Labels, Share, discovery, operator};
 use crate::cluster::Clusters;
 use crate::config::Section;
 
@@ -41,17 +40,12 @@ pub struct JobReader {
 }
 
 impl JobReader {
-    pub(super) fn read(
-        &self,
-        at: &Section<'_>,
-        client: Arc<Client>,
-        discoveries: Vec<Arc<dyn Discovery>>,
-    ) -> Option<Pool> {
-        let job = Arc::new(Job::read(at, &self.defaults)?);
+    pub(super) fn read(&self, at: &Section<'_>) -> Option<Job> {
+        let job = Job::read(at, &self.defaults)?;
         if job.name.is_empty() || self.names.contains(&job.name) {
             at.child("job_name").error("each job needs a name of its own", "rename one of them");
         }
-        Some(Pool { job, client, discoveries, origins: Default::default() })
+        Some(job)
     }
 }
 
@@ -99,9 +93,10 @@ fn read(root: &Section<'_>, file: Option<&Path>, environment: &Environment<'_>) 
     let mut read_jobs = |root: &Section<'_>, folder: &Path| {
         let pools = root.child("scrape_configs").items().into_iter().filter_map(|at| {
             let client = Arc::new(Client::new(ClientConfig::read(&at, folder)));
-            let pool = reader.read(&at, client, discovery::read(&at, folder, environment))?;
-            reader.names.insert(pool.job.name.clone());
-            Some(pool)
+            let discoveries = discovery::read(&at, folder, environment);
+            let job = Arc::new(reader.read(&at)?);
+            reader.names.insert(job.name.clone());
+            Some(Pool { job, client, discoveries, origins: Default::default() })
         });
         Vec::from_iter(pools)
     };

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -49,6 +50,7 @@ pub struct Allocator {
     targets_client: Arc<Client>,
     targets_interval: Duration,
     catalog: Catalog<()>,
+    has_answered: AtomicBool,
 }
 
 impl Allocator {
@@ -83,6 +85,7 @@ impl Allocator {
             targets_client: Arc::new(Client::new(targets_client)),
             targets_interval,
             catalog,
+            has_answered: AtomicBool::new(false),
         })
     }
 
@@ -113,8 +116,12 @@ impl Allocator {
 
 #[async_trait]
 impl JobSource for Allocator {
-    fn jobs(&self) -> Option<Arc<JobList>> {
+    fn jobs(&self) -> Arc<JobList> {
         self.catalog.list()
+    }
+
+    fn has_answered(&self) -> bool {
+        self.has_answered.load(Ordering::Acquire)
     }
 
     async fn poll(&self) {
@@ -138,6 +145,7 @@ impl JobSource for Allocator {
             });
             let problems = failure.into_iter().chain(withheld).collect();
             self.catalog.update(drafts.clone(), problems, |draft| Vec::from_iter(self.discover(&draft.name)));
+            self.has_answered.store(true, Ordering::Release);
             tokio::time::sleep(pause).await;
         }
     }

@@ -4,6 +4,7 @@
 //! Both become ordinary scrape configuration, and pass through the reader of `scrape_configs`.
 
 mod allocator;
+mod budget;
 mod catalog;
 mod monitors;
 
@@ -18,8 +19,11 @@ use super::{Environment, Pool};
 
 #[async_trait]
 pub trait JobSource: Send + Sync {
-    /// `None` until its first attempt to learn them has ended.
-    fn jobs(&self) -> Option<Arc<JobList>>;
+    /// Those that are known so far.
+    fn jobs(&self) -> Arc<JobList>;
+
+    /// Whether its first attempt to learn them has ended, well or badly.
+    fn has_answered(&self) -> bool;
 
     /// Keeps the jobs up to date. It never returns.
     async fn poll(&self);

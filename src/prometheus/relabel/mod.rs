@@ -1,25 +1,49 @@
 //! `relabel_configs` and `metric_relabel_configs`.
 
+mod pattern;
 mod re2;
 mod template;
 
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
 use md5::{Digest, Md5};
-use regex::Regex;
 use serde::Deserialize;
 
 use self::template::Template;
 use super::Labels;
 use super::labels::Names;
 use crate::config::Section;
+use crate::throttle::Throttle;
+
+pub use pattern::Pattern;
 
 const DEFAULT_REGEX: &str = "(.*)";
 const DEFAULT_REPLACEMENT: &str = "$1";
 const DEFAULT_SEPARATOR: &str = ";";
+/// What bounded rules may write into the labels of one target or series. Each rule can double them.
+const MAX_WRITTEN_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Default)]
-pub struct Rules(Vec<Rule>);
+pub struct Rules {
+    rules: Vec<Rule>,
+    /// If they are bounded, the job's name.
+    bounded: Option<String>,
+    overflows: Throttle,
+}
+
+/// The bytes that rules may still write.
+#[derive(Clone, Copy)]
+struct Room(usize);
+
+struct Full;
+
+impl Room {
+    fn take(&mut self, bytes: usize) -> Result<(), Full> {
+        self.0 = self.0.checked_sub(bytes).ok_or(Full)?;
+        Ok(())
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -43,7 +67,7 @@ struct Rule {
     action: Action,
     source_labels: Vec<String>,
     separator: String,
-    regex: Regex,
+    pattern: Arc<Pattern>,
     modulus: NonZeroU64,
     target_label: String,
     target_template: Template,
@@ -65,17 +89,36 @@ struct RuleConfig {
 
 impl Rules {
     pub fn read(config: &Section<'_>, names: Names) -> Self {
-        Self(config.items().iter().filter_map(|at| Rule::read(at, names)).collect())
+        let rules = config.items().iter().filter_map(|at| Rule::read(at, names)).collect();
+        Self { rules, ..Self::default() }
+    }
+
+    /// From now on they drop the labels into which they would write too much.
+    pub fn bound(&mut self, job: &str) {
+        self.bounded = Some(job.to_owned());
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.rules.is_empty()
     }
 
     /// If the labels are to be dropped, the error is the index of the rule that says so.
     pub fn apply(&self, labels: &mut Labels<'_>) -> Result<(), usize> {
         labels.retain(|_, value| !value.is_empty());
-        self.0.iter().position(|rule| !rule.apply(labels)).map_or(Ok(()), Err)
+        let mut room = Room(if self.bounded.is_some() { MAX_WRITTEN_BYTES } else { usize::MAX });
+        let mut keeps = |rule: &Rule| {
+            rule.apply(labels, &mut room).unwrap_or_else(|Full| {
+                if let Some(job) = self.bounded.as_ref().filter(|_| self.overflows.fault()) {
+                    tracing::warn!(
+                        "job {job:?}: a target or series is dropped, since relabeling makes more than {} KiB \
+                         of labels for it; make less, or list the namespace in `trusted_namespaces`",
+                        MAX_WRITTEN_BYTES >> 10
+                    );
+                }
+                false
+            })
+        };
+        self.rules.iter().position(|rule| !keeps(rule)).map_or(Ok(()), Err)
     }
 }
 
@@ -122,7 +165,7 @@ impl Rule {
             at.child("modulus").error("`hashmod` needs a modulus", "write the number of shards");
         }
         let help = "write it in Go's syntax, in single quotes if it has a backslash";
-        let regex = re2::compile_anchored(&regex).map_err(|why| at.child("regex").error(why, help)).ok()?;
+        let pattern = Pattern::shared(&regex).map_err(|why| at.child("regex").error(why, help)).ok()?;
         Some(Self {
             modulus: NonZeroU64::new(modulus).unwrap_or(NonZeroU64::MIN),
             target_template: Template::parse(&target_label),
@@ -130,48 +173,53 @@ impl Rule {
             action,
             source_labels,
             separator,
-            regex,
+            pattern,
             target_label,
             names,
         })
     }
 
     /// Returns whether the labels are kept.
-    fn apply(&self, labels: &mut Labels<'_>) -> bool {
-        let input =
-            Vec::from_iter(self.source_labels.iter().map(|name| labels.get(name))).join(&self.separator);
+    fn apply(&self, labels: &mut Labels<'_>, room: &mut Room) -> Result<bool, Full> {
+        let regex = &self.pattern.regex;
+        let sources = Vec::from_iter(self.source_labels.iter().map(|name| labels.get(name)));
+        // The input must fit too, but it is not kept.
+        let mut scratch = *room;
+        scratch.take(sources.iter().map(|source| source.len() + self.separator.len()).sum())?;
+        let input = sources.join(&self.separator);
+        let mut set_target = |value: String| {
+            room.take(self.target_label.len() + value.len())
+                .map(|()| labels.set(self.target_label.clone(), value))
+        };
         match self.action {
-            Action::Keep => return self.regex.is_match(&input),
-            Action::Drop => return !self.regex.is_match(&input),
-            Action::KeepEqual => return labels.get(&self.target_label) == input,
-            Action::DropEqual => return labels.get(&self.target_label) != input,
+            Action::Keep => return Ok(regex.is_match(&input)),
+            Action::Drop => return Ok(!regex.is_match(&input)),
+            Action::KeepEqual => return Ok(labels.get(&self.target_label) == input),
+            Action::DropEqual => return Ok(labels.get(&self.target_label) != input),
             Action::Replace => {
-                if let Some(captures) = self.regex.captures(&input)
-                    && let target = self.target_template.expand(&captures)
+                if let Some(captures) = regex.captures(&input)
+                    && let target = self.target_template.expand(&captures, room)?
                     && self.names.allow_label(&target)
                 {
-                    labels.set(target, self.replacement.expand(&captures));
+                    labels.set(target, self.replacement.expand(&captures, room)?);
                 }
             }
-            Action::HashMod => {
-                labels.set(self.target_label.clone(), (hash(&input) % self.modulus).to_string())
-            }
-            Action::Lowercase => {
-                labels.set(self.target_label.clone(), change_case(&input, char::to_lowercase))
-            }
-            Action::Uppercase => labels.set(self.target_label.clone(), change_case(&input, single_uppercase)),
+            Action::HashMod => set_target((hash(&input) % self.modulus).to_string())?,
+            Action::Lowercase => set_target(change_case(&input, char::to_lowercase))?,
+            Action::Uppercase => set_target(change_case(&input, single_uppercase))?,
             Action::LabelMap => {
-                let copy = |(name, value): (&str, &str)| {
-                    Some((self.replacement.expand(&self.regex.captures(name)?), value.to_owned()))
-                };
-                Vec::from_iter(labels.iter().filter_map(copy))
-                    .into_iter()
-                    .for_each(|(name, value)| labels.set(name, value));
+                let mut copies = Vec::new();
+                for (name, value) in labels.iter() {
+                    let Some(captures) = regex.captures(name) else { continue };
+                    room.take(value.len())?;
+                    copies.push((self.replacement.expand(&captures, room)?, value.to_owned()));
+                }
+                labels.extend(copies);
             }
-            Action::LabelDrop => labels.retain(|name, _| !self.regex.is_match(name)),
-            Action::LabelKeep => labels.retain(|name, _| self.regex.is_match(name)),
+            Action::LabelDrop => labels.retain(|name, _| !regex.is_match(name)),
+            Action::LabelKeep => labels.retain(|name, _| regex.is_match(name)),
         }
-        true
+        Ok(true)
     }
 }
 

@@ -5,17 +5,6 @@
 
 use std::fmt::Write;
 
-use regex::Regex;
-
-/// Matches only the whole of a text, as relabeling does.
-pub fn compile_anchored(pattern: &str) -> Result<Regex, String> {
-    let translated = translate(pattern)?;
-    // Compiled bare as well, or `a)(b` would pass inside the anchors' group.
-    Regex::new(&translated).and_then(|_| Regex::new(&format!("^(?s:{translated})$"))).map_err(|error| {
-        error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
-    })
-}
-
 enum Atom {
     Char(char),
     /// Already in the `regex` crate's syntax.
@@ -31,7 +20,7 @@ impl Atom {
     }
 }
 
-fn translate(mut rest: &str) -> Result<String, String> {
+pub fn translate(mut rest: &str) -> Result<String, String> {
     let mut out = String::new();
     while let Some(c) = next(&mut rest) {
         match c {

@@ -2,6 +2,8 @@
 
 use regex::Captures;
 
+use super::{Full, Room};
+
 #[derive(Debug)]
 pub struct Template(Vec<Piece>);
 
@@ -27,13 +29,13 @@ impl Template {
     }
 
     /// A group that does not exist, or did not match, is empty.
-    pub fn expand(&self, captures: &Captures<'_>) -> String {
+    pub(super) fn expand(&self, captures: &Captures<'_>, room: &mut Room) -> Result<String, Full> {
         let pieces = self.0.iter().filter_map(|piece| match piece {
             Piece::Text(text) => Some(text.as_str()),
             Piece::Number(number) => captures.get(*number).map(|group| group.as_str()),
             Piece::Name(name) => captures.name(name).map(|group| group.as_str()),
         });
-        pieces.collect()
+        pieces.map(|piece| room.take(piece.len()).map(|()| piece)).collect()
     }
 }
 

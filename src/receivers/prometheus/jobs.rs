@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::claims::{Claimant, Claims, Spot};
 use super::pool::{Outlet, RunningPool};
 use super::scheduler::Pass;
-use crate::prometheus::operator::JobSource;
+use crate::prometheus::operator::{JobList, JobSource};
 use crate::prometheus::{Dropped, Outcome, Pool, Share, Target};
 
 /// A job that yields gives the others this long to find a new target too: a pod is known a moment
@@ -39,13 +39,16 @@ impl Jobs {
     }
 
     pub fn pools(&self) -> Vec<Arc<Pool>> {
-        let listed = self.plan.source.as_ref().and_then(|source| source.jobs()).unwrap_or_default();
-        self.plan.fixed.iter().chain(&listed.pools).cloned().collect()
+        self.plan.fixed.iter().chain(&self.listed().pools).cloned().collect()
+    }
+
+    pub fn listed(&self) -> Arc<JobList> {
+        self.plan.source.as_ref().map(|source| source.jobs()).unwrap_or_default()
     }
 
     /// Whether the jobs are known, and their targets too.
     pub fn have_answered(&self) -> bool {
-        self.plan.source.as_ref().is_none_or(|source| source.jobs().is_some())
+        self.plan.source.as_ref().is_none_or(|source| source.has_answered())
             && self.pools().iter().all(|pool| pool.has_answered())
     }
 

@@ -12,11 +12,10 @@ use crate::prometheus::{Labels, Outcome, Pool, Target};
 const DROPPED_LISTED: usize = 1000;
 
 pub fn of(jobs: &Jobs, claims: &Claims) -> Value {
-    let listed = jobs.plan.source.as_ref().and_then(|source| source.jobs()).unwrap_or_default();
     json!({
         "receiver": *jobs.plan.receiver,
         "jobs": Value::from_iter(jobs.pools().iter().map(|pool| of_job(pool, jobs, claims))),
-        "problems": listed.problems,
+        "problems": jobs.listed().problems,
     })
 }
 

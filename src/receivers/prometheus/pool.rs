@@ -32,11 +32,17 @@ pub struct RunningPool {
     active: HashMap<String, Active>,
     /// The version of what `active` was made from.
     seen: Option<u64>,
-    /// Whether the active targets still have the job's earlier settings.
-    has_changed: bool,
+    /// What the active targets still have of the job's earlier settings.
+    outdated: Option<Outdated>,
     is_over_limit: Arc<AtomicBool>,
     pub invalid_targets: Throttle,
     _polling: DropGuard,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Outdated {
+    Client,
+    Job,
 }
 
 struct Active {
@@ -49,21 +55,26 @@ struct Active {
 enum Change {
     /// The same series come from another URL, or at another pace.
     Move(Target),
+    /// The same series are fetched with other credentials.
+    Reconnect(Target, Arc<Client>),
     /// The job has other settings, which may give other series.
     Restart(Target, Arc<Client>),
 }
 
 impl RunningPool {
     pub fn new(pool: Arc<Pool>, outlet: Arc<Outlet>, tasks: &mut JoinSet<()>) -> Self {
-        let (active, seen, has_changed, is_over_limit, invalid_targets) = Default::default();
+        let (active, seen, outdated, is_over_limit, invalid_targets) = Default::default();
         let _polling = poll(pool.clone(), tasks);
-        Self { pool, outlet, active, seen, has_changed, is_over_limit, invalid_targets, _polling }
+        Self { pool, outlet, active, seen, outdated, is_over_limit, invalid_targets, _polling }
     }
 
     /// Takes the job's current settings. Its targets follow at the next `scrape_only`.
     pub fn change_to(&mut self, pool: &Arc<Pool>, tasks: &mut JoinSet<()>) {
         if !Arc::ptr_eq(&self.pool, pool) {
-            (self.pool, self._polling, self.has_changed) = (pool.clone(), poll(pool.clone(), tasks), true);
+            let outdated =
+                if Arc::ptr_eq(&self.pool.job, &pool.job) { Outdated::Client } else { Outdated::Job };
+            self.outdated = self.outdated.max(Some(outdated));
+            (self.pool, self._polling) = (pool.clone(), poll(pool.clone(), tasks));
         }
     }
 
@@ -75,7 +86,7 @@ impl RunningPool {
     pub fn is_due(&mut self, version: u64) -> bool {
         let is_new = self.seen.replace(version) != Some(version);
         // A job that has changed keeps its old targets until it knows the new ones.
-        if self.has_changed { self.pool.has_answered() } else { is_new }
+        if self.outdated.is_some() { self.pool.has_answered() } else { is_new }
     }
 
     pub fn last_outcome(&self, target: &Target) -> Option<Outcome> {
@@ -90,19 +101,22 @@ impl RunningPool {
         delay: Duration,
         tasks: &mut JoinSet<()>,
     ) {
-        let (has_changed, client) = (std::mem::take(&mut self.has_changed), &self.pool.client);
+        let (outdated, client) = (self.outdated.take(), &self.pool.client);
         let is_over_limit = self.pool.job.limits.targets.is_some_and(|limit| wanted.len() > limit);
         self.is_over_limit.store(is_over_limit, Ordering::Relaxed);
 
-        let gone = self.active.extract_if(|identity, _| has_changed || !wanted.contains_key(identity));
+        let gone = self.active.extract_if(|identity, _| outdated.is_some() || !wanted.contains_key(identity));
         let mut gone: HashMap<_, _> = gone.map(|(_, gone)| (gone.labels.clone(), gone)).collect();
         wanted.retain(|identity, _| !self.active.contains_key(identity));
         let count = wanted.len() as u32;
         for ((identity, target), index) in wanted.into_iter().zip(0..) {
             // The same labels stay with the same task, which keeps their samples in order.
             if let Some(kept) = gone.remove(&target.labels) {
-                let change =
-                    if has_changed { Change::Restart(target, client.clone()) } else { Change::Move(target) };
+                let change = match outdated {
+                    None => Change::Move(target),
+                    Some(Outdated::Client) => Change::Reconnect(target, client.clone()),
+                    Some(Outdated::Job) => Change::Restart(target, client.clone()),
+                };
                 _ = kept.changes.send(Box::new(change));
                 self.active.insert(identity, kept);
                 continue;
@@ -162,6 +176,13 @@ impl Task {
                     Some(Change::Move(target)) => {
                         ticks = schedule(Instant::now(), &target);
                         scraper.move_to(target);
+                    }
+                    Some(Change::Reconnect(target, client)) => {
+                        // Keeping the schedule keeps the job's targets spread over the interval.
+                        if ticks.period() != target.interval {
+                            ticks = schedule(Instant::now(), &target);
+                        }
+                        scraper = Scraper::new(target, client);
                     }
                     Some(Change::Restart(target, client)) => {
                         self.end(scraper);

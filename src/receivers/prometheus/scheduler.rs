@@ -17,8 +17,8 @@ use crate::pipeline::Host;
 
 const LOOK_FOR_CHANGES_EVERY: Duration = Duration::from_millis(500);
 const LOOK_AT_START_EVERY: Duration = Duration::from_millis(20);
-/// How long the start may last, if some discovery does not answer.
-const MAX_START: Duration = Duration::from_secs(30);
+/// How long the start may last, if some discovery does not answer. A large cluster lists for minutes.
+const MAX_START: Duration = Duration::from_secs(300);
 /// In a large cluster something always changes. Resting this many times as long as a pass over the
 /// targets took keeps discovery to a small part of a core.
 const REST_FACTOR: u32 = 20;
@@ -67,7 +67,7 @@ impl Scheduler {
             // Asked before the pass, so that the pass sees every answer that counts here.
             is_starting = is_starting
                 && launched.elapsed() < MAX_START
-                && !firm.iter().all(|jobs| jobs.have_answered());
+                && !receivers.iter().all(|jobs| jobs.have_answered());
             for jobs in firm.iter().chain(yielding.iter().filter(|_| !is_starting)) {
                 jobs.update(&mut pass).await;
             }

@@ -15,6 +15,7 @@ use kube::api::ObjectMeta;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 
+use self::stores::Progress;
 use super::Discovery;
 use crate::prometheus::Labels;
 
@@ -75,6 +76,10 @@ pub struct Kubernetes {
 
 impl Discovery for Kubernetes {
     fn visit(&self, visit: &mut dyn FnMut(Labels<'static>)) {
+        // Endpoints without their pods, say, would be scraped under labels that they then lose.
+        if !self.has_answered() {
+            return;
+        }
         let (stores, namespaces) = (&self.stores, self.selection.namespaces.as_ref());
         let mut visit = |targets: Vec<meta::Meta>| targets.into_iter().for_each(|target| visit(target.0));
         match self.selection.role {
@@ -92,18 +97,28 @@ impl Discovery for Kubernetes {
     }
 
     fn version(&self) -> u64 {
+        self.stores_read().map(|store| store.version()).sum()
+    }
+
+    fn has_answered(&self) -> bool {
+        self.stores_read().all(|store| !store.is_listing())
+    }
+}
+
+impl Kubernetes {
+    fn stores_read(&self) -> impl Iterator<Item = &dyn Progress> {
         let (Selection { role, attach, .. }, stores) = (&self.selection, &self.stores);
-        let versions = [
-            (*role == Role::Node || attach.node, stores.nodes.version()),
-            (role.reads(Role::Pod), stores.pods.version()),
-            (role.reads(Role::Service), stores.services.version()),
-            (*role == Role::Endpoints, stores.endpoints.version()),
-            (*role == Role::EndpointSlice, stores.slices.version()),
-            (*role == Role::Ingress, stores.ingresses.version()),
-            (attach.namespace, stores.namespaces.version()),
-            (attach.deployment, stores.replica_sets.version()),
-            (attach.cronjob, stores.jobs.version()),
+        let all: [(bool, &dyn Progress); 9] = [
+            (*role == Role::Node || attach.node, &stores.nodes),
+            (role.reads(Role::Pod), &stores.pods),
+            (role.reads(Role::Service), &stores.services),
+            (*role == Role::Endpoints, &stores.endpoints),
+            (*role == Role::EndpointSlice, &stores.slices),
+            (*role == Role::Ingress, &stores.ingresses),
+            (attach.namespace, &stores.namespaces),
+            (role.reads(Role::Pod) && attach.deployment, &stores.replica_sets),
+            (role.reads(Role::Pod) && attach.cronjob, &stores.jobs),
         ];
-        versions.into_iter().filter_map(|(is_read, version)| is_read.then_some(version)).sum()
+        all.into_iter().filter_map(|(is_read, store)| is_read.then_some(store))
     }
 }

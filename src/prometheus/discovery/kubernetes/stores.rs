@@ -11,7 +11,7 @@ use super::{Attach, Role};
 use crate::cluster::objects::{
     EndpointSlice, Endpoints, Ingress, Job, Namespace, Node, Object, PodObject, ReplicaSet, Service,
 };
-use crate::cluster::{Access, Query, Store};
+use crate::cluster::{Access, Health, Query, Store};
 use crate::prometheus::Environment;
 
 /// Of one namespace, or of all. A store that nobody needs stays empty.
@@ -102,6 +102,22 @@ impl<K: Object> Sorted<K> {
         let (mut latest, version) = (self.latest.lock(), self.store.version());
         latest.take_if(|(seen, _)| *seen != version);
         latest.get_or_insert_with(|| (version, self.store.all().into())).1.clone()
+    }
+}
+
+/// How far a store of any kind has come.
+pub(super) trait Progress {
+    fn version(&self) -> u64;
+    fn is_listing(&self) -> bool;
+}
+
+impl<K> Progress for Sorted<K> {
+    fn version(&self) -> u64 {
+        self.store.version()
+    }
+
+    fn is_listing(&self) -> bool {
+        self.store.health() == Health::Listing
     }
 }
 

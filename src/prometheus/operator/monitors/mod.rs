@@ -9,6 +9,7 @@ mod translate;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -24,7 +25,7 @@ use super::catalog::{Catalog, Draft};
 use super::{JobList, JobSource};
 use crate::cluster::objects::monitoring::{PodMonitor, ServiceMonitor};
 use crate::cluster::objects::{Namespace, Object};
-use crate::cluster::{Access, Query, Store};
+use crate::cluster::{Access, Health, Query, Store};
 use crate::config::{self, Section};
 use crate::prometheus::Environment;
 use crate::prometheus::config::JobReader;
@@ -93,6 +94,7 @@ pub struct Monitors {
     watched: Vec<Watched>,
     vault: Vault,
     catalog: Catalog<Selection>,
+    has_answered: AtomicBool,
 }
 
 struct Watched {
@@ -141,6 +143,7 @@ impl Monitors {
             vault: Vault::new(environment.clusters),
             has_global_interval: reader.has_global_interval,
             catalog: Catalog::read(at, reader, None),
+            has_answered: AtomicBool::new(false),
             config,
             selector,
             namespace_selector,
@@ -151,6 +154,35 @@ impl Monitors {
         let monitors =
             self.watched.iter().map(|one| one.service_monitors.version() + one.pod_monitors.version());
         monitors.sum::<u64>() + self.namespaces.version()
+    }
+
+    /// Of each store of monitors that is watched.
+    fn healths(&self) -> impl Iterator<Item = (Kind, Health)> {
+        let all = self.watched.iter().flat_map(|one| {
+            [
+                (Kind::ServiceMonitor, one.service_monitors.health()),
+                (Kind::PodMonitor, one.pod_monitors.health()),
+            ]
+        });
+        all.filter(|(kind, _)| self.config.kinds.contains(kind))
+    }
+
+    fn is_listing(&self) -> bool {
+        self.healths().any(|(_, health)| health == Health::Listing)
+            || (!self.namespace_selector.selects_all() && self.namespaces.health() == Health::Listing)
+    }
+
+    /// One line for all the kinds that the cluster does not serve.
+    fn undefined_kinds(&self) -> Option<String> {
+        let undefined = self.healths().filter(|(_, health)| *health == Health::NotServed);
+        let kinds = BTreeSet::from_iter(undefined.map(|(kind, _)| format!("{kind:?}s")));
+        (!kinds.is_empty()).then(|| {
+            format!(
+                "the cluster serves no {}; install the Prometheus Operator's CustomResourceDefinitions, \
+                 and they are read with no restart",
+                Vec::from_iter(kinds).join(" or ")
+            )
+        })
     }
 
     fn selected(&self) -> Vec<Monitor> {
@@ -182,22 +214,28 @@ impl Monitors {
 
 #[async_trait]
 impl JobSource for Monitors {
-    fn jobs(&self) -> Option<Arc<JobList>> {
+    fn jobs(&self) -> Arc<JobList> {
         self.catalog.list()
+    }
+
+    fn has_answered(&self) -> bool {
+        self.has_answered.load(Ordering::Acquire)
     }
 
     async fn poll(&self) {
         let mut secrets = Secrets::new(&self.vault, self.config.secret_refresh_interval.0);
         let (mut seen, mut monitors, mut references) = (None, Vec::new(), HashSet::new());
         loop {
-            let version = self.version();
+            // Asked first, so that the jobs below have all that was listed by then.
+            let (is_listed, version) = (!self.is_listing(), self.version());
             let have_monitors_changed = seen.replace(version) != Some(version);
             if have_monitors_changed {
                 monitors = self.selected();
                 references = self.translate(&monitors, &secrets).references;
             }
             if secrets.refresh(&references).await || have_monitors_changed {
-                let Translation { drafts, problems, .. } = self.translate(&monitors, &secrets);
+                let Translation { drafts, mut problems, .. } = self.translate(&monitors, &secrets);
+                problems.extend(self.undefined_kinds().filter(|_| is_listed));
                 self.catalog.update(drafts, problems, |Draft { selection, .. }| {
                     let discovery = |one: &Watched| Kubernetes {
                         selection: selection.clone(),
@@ -205,6 +243,7 @@ impl JobSource for Monitors {
                     };
                     self.watched.iter().map(|one| Arc::new(discovery(one)) as _).collect()
                 });
+                self.has_answered.store(is_listed, Ordering::Release);
             }
             tokio::time::sleep(LOOK_FOR_CHANGES_EVERY).await;
         }
