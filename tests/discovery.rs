@@ -224,6 +224,7 @@ async fn targets_follow_files_and_urls_and_go_stale_when_removed() {
     // Renamed into place, so that it is never read half-written.
     std::fs::rename(folder.write("new", ""), folder.path("targets-a.json")).unwrap();
     assert_has(&otolith.line_with("keeps those it had").await, &["targets-a.json"]);
+    assert_has(&json!(listed(&otolith, "problems").await).to_string(), &["targets-a.json"]);
     become_(&["first", "from-url"]).await;
 
     std::fs::remove_file(folder.path("targets-a.json")).unwrap();
@@ -232,6 +233,7 @@ async fn targets_follow_files_and_urls_and_go_stale_when_removed() {
         format!("- targets: ['{address}']\r\n  labels: {{instance: 2, unset: }}\r\n"),
     );
     become_(&["2", "from-url"]).await;
+    assert_eq!(listed(&otolith, "problems").await, [""; 0]);
     eventually("stale markers", async || {
         (has_point("first", "gauge a{} stale") && has_point("first", "gauge up{} stale")).then_some(())
     })

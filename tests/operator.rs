@@ -31,6 +31,7 @@ struct Conduct {
     lacks_monitors: bool,
     /// The plural whose requests must wait.
     held: Option<&'static str>,
+    forbidden: &'static [&'static str],
 }
 
 impl FakeCluster {
@@ -94,6 +95,9 @@ impl FakeCluster {
             _ => (None, path, None),
         };
         _ = conduct.wait_for(|conduct| conduct.held != Some(plural)).await;
+        if conduct.borrow().forbidden.contains(&plural) {
+            return response(403, &[], "forbidden");
+        }
         let is_asked_for = |event: &&Value| {
             let (kind, meta) =
                 (event["object"]["kind"].as_str().unwrap().to_lowercase(), &event["object"]["metadata"]);
@@ -531,6 +535,25 @@ async fn monitors_come_on_when_their_definitions_are_installed() {
     cluster.conduct.send_modify(|conduct| conduct.lacks_monitors = false);
     up_becomes(&backend, "shop/m", "1").await;
     eventually("the problem to go", async || listed(&otolith, "problems").await.is_empty().then_some(()))
+        .await;
+}
+
+#[tokio::test]
+async fn a_missing_permission_is_listed_once_until_it_is_granted() {
+    let (backend, exporter) = (Backend::start().await, exporter("").await);
+    let objects =
+        [pod("shop", "web", exporter.address), pod_monitor("a", json!({})), pod_monitor("b", json!({}))];
+    let cluster = FakeCluster::start(&objects).await;
+    cluster.conduct.send_modify(|conduct| conduct.forbidden = &["pods", "servicemonitors"]);
+    let otolith = cluster.otolith(fast(json!({})), &backend).await;
+    eventually("the jobs", async || job_names(&otolith).await.pop()).await;
+    let problems = listed(&otolith, "problems").await;
+    assert_eq!(problems.len(), 2, "{problems:?}");
+    assert_has(&json!(problems).to_string(), &["cannot watch the pods", "cannot watch the servicemonitors"]);
+
+    cluster.conduct.send_modify(|conduct| conduct.forbidden = &[]);
+    up_becomes(&backend, "shop/a", "1").await;
+    eventually("the problems to go", async || listed(&otolith, "problems").await.is_empty().then_some(()))
         .await;
 }
 

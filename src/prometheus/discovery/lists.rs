@@ -59,6 +59,8 @@ struct Lists {
 struct State {
     /// By file, URL or DNS name. A list that cannot be read keeps its last good content.
     groups: BTreeMap<String, Vec<Group>>,
+    /// Of the last attempt to read them.
+    faults: Vec<String>,
     /// 0 until the first attempt to read them.
     version: u64,
 }
@@ -89,7 +91,10 @@ pub fn read_static(config: &Section<'_>, has_final_addresses: bool) -> Arc<dyn D
             Ok(_) => {}
         }
     }
-    lists(Origin::Static, State { groups: BTreeMap::from([(String::new(), groups)]), version: 1 })
+    lists(
+        Origin::Static,
+        State { groups: BTreeMap::from([(String::new(), groups)]), version: 1, ..State::default() },
+    )
 }
 
 pub fn read_files(config: &Section<'_>, folder: &Path) -> Option<Arc<dyn Discovery>> {
@@ -158,6 +163,10 @@ impl Discovery for Lists {
         self.version() > 0
     }
 
+    fn faults(&self) -> Vec<String> {
+        self.state.lock().faults.clone()
+    }
+
     async fn poll(&self) {
         loop {
             let (lists, every) = match &self.origin {
@@ -180,21 +189,24 @@ impl Discovery for Lists {
 impl Lists {
     fn update(&self, lists: Vec<(String, Result<Vec<Group>>)>) {
         let (mut state, mut groups) = (self.state.lock(), BTreeMap::new());
+        state.faults.clear();
         for (name, list) in lists {
             let list = list.unwrap_or_else(|error| {
+                let fault = format!(
+                    "cannot read the targets in {}, and keeps those it had: {}",
+                    name.split('?').next().unwrap_or_default(),
+                    format!("{error:#}").escape_debug()
+                );
                 if self.faults.fault() {
-                    let shown = name.split('?').next().unwrap_or_default();
-                    tracing::warn!(
-                        "cannot read the targets in {shown}, and keeps those it had: {}",
-                        format!("{error:#}").escape_debug()
-                    );
+                    tracing::warn!("{fault}");
                 }
+                state.faults.push(fault);
                 state.groups.get(&name).cloned().unwrap_or_default()
             });
             groups.insert(name, list);
         }
         if groups != state.groups || state.version == 0 {
-            *state = State { groups, version: state.version + 1 };
+            (state.groups, state.version) = (groups, state.version + 1);
         }
     }
 }

@@ -28,6 +28,11 @@ pub trait Discovery: Send + Sync {
         true
     }
 
+    /// Why targets may be missing or out of date. Whoever met these has logged them.
+    fn faults(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Keeps it up to date, if nothing else does. It need never return.
     async fn poll(&self) {}
 }

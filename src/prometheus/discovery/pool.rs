@@ -47,6 +47,10 @@ impl Pool {
         self.discoveries.iter().all(|discovery| discovery.has_answered())
     }
 
+    pub fn faults(&self) -> impl Iterator<Item = String> {
+        self.discoveries.iter().flat_map(|discovery| discovery.faults())
+    }
+
     pub async fn poll(&self) {
         join_all(self.discoveries.iter().map(|discovery| discovery.poll())).await;
     }

@@ -12,10 +12,14 @@ use crate::prometheus::{Labels, Outcome, Pool, Target};
 const DROPPED_LISTED: usize = 1000;
 
 pub fn of(jobs: &Jobs, claims: &Claims) -> Value {
+    let (pools, listed) = (jobs.pools(), jobs.listed());
+    // Jobs share watches, and so their faults.
+    let mut faults = BTreeSet::from_iter(pools.iter().flat_map(|pool| pool.faults()));
+    faults.extend(jobs.plan.source.iter().flat_map(|source| source.faults()));
     json!({
         "receiver": *jobs.plan.receiver,
-        "jobs": Value::from_iter(jobs.pools().iter().map(|pool| of_job(pool, jobs, claims))),
-        "problems": jobs.listed().problems,
+        "jobs": Value::from_iter(pools.iter().map(|pool| of_job(pool, jobs, claims))),
+        "problems": Vec::from_iter(listed.problems.iter().chain(&faults)),
     })
 }
 

@@ -17,6 +17,7 @@ use serde::Deserialize;
 
 use self::stores::Progress;
 use super::Discovery;
+use crate::cluster::Health;
 use crate::prometheus::Labels;
 
 pub use config::read;
@@ -101,7 +102,11 @@ impl Discovery for Kubernetes {
     }
 
     fn has_answered(&self) -> bool {
-        self.stores_read().all(|store| !store.is_listing())
+        self.stores_read().all(|store| store.health() != Health::Listing)
+    }
+
+    fn faults(&self) -> Vec<String> {
+        self.stores_read().filter_map(|store| store.health().doubt()).collect()
     }
 }
 

@@ -108,7 +108,7 @@ impl<K: Object> Sorted<K> {
 /// How far a store of any kind has come.
 pub(super) trait Progress {
     fn version(&self) -> u64;
-    fn is_listing(&self) -> bool;
+    fn health(&self) -> Health;
 }
 
 impl<K> Progress for Sorted<K> {
@@ -116,8 +116,8 @@ impl<K> Progress for Sorted<K> {
         self.store.version()
     }
 
-    fn is_listing(&self) -> bool {
-        self.store.health() == Health::Listing
+    fn health(&self) -> Health {
+        self.store.health()
     }
 }
 

@@ -167,9 +167,10 @@ impl Monitors {
         all.filter(|(kind, _)| self.config.kinds.contains(kind))
     }
 
-    fn is_listing(&self) -> bool {
-        self.healths().any(|(_, health)| health == Health::Listing)
-            || (!self.namespace_selector.selects_all() && self.namespaces.health() == Health::Listing)
+    /// Of all the stores that decide which monitors there are.
+    fn all_healths(&self) -> impl Iterator<Item = Health> {
+        let of_namespaces = (!self.namespace_selector.selects_all()).then(|| self.namespaces.health());
+        self.healths().map(|(_, health)| health).chain(of_namespaces)
     }
 
     /// One line for all the kinds that the cluster does not serve.
@@ -222,12 +223,17 @@ impl JobSource for Monitors {
         self.has_answered.load(Ordering::Acquire)
     }
 
+    fn faults(&self) -> Vec<String> {
+        self.all_healths().filter_map(Health::doubt).collect()
+    }
+
     async fn poll(&self) {
         let mut secrets = Secrets::new(&self.vault, self.config.secret_refresh_interval.0);
         let (mut seen, mut monitors, mut references) = (None, Vec::new(), HashSet::new());
         loop {
             // Asked first, so that the jobs below have all that was listed by then.
-            let (is_listed, version) = (!self.is_listing(), self.version());
+            let is_listed = self.all_healths().all(|health| health != Health::Listing);
+            let version = self.version();
             let have_monitors_changed = seen.replace(version) != Some(version);
             if have_monitors_changed {
                 monitors = self.selected();
