@@ -16,26 +16,30 @@ from pathlib import Path
 
 HOLD_SECONDS = 60
 RETRY_SECONDS = 2
+STEPS_BETWEEN_SAVES_AT_RISK = 300
 
 
-def watch(url: str, disrupted: threading.Event) -> None:
-    """Keeps `disrupted` equal to Otolith's last answer. An error is no answer."""
-    while True:
-        try:
-            with urllib.request.urlopen(url, timeout=HOLD_SECONDS + 10) as reply:
-                answer = json.load(reply)
-        except (OSError, ValueError) as error:
-            print(f"no word on disruptions: {error}", file=sys.stderr)
+class Watcher(threading.Thread):
+    """Keeps `reasons` equal to Otolith's last answer. An error is no answer."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(daemon=True)
+        self.url = url
+        self.reasons: frozenset[str] = frozenset()
+
+    def run(self) -> None:
+        while True:
+            # Holding a `false` would hide that a disruption is over.
+            wait = 0 if self.reasons else HOLD_SECONDS
+            try:
+                url = f"{self.url}&wait={wait}s"
+                with urllib.request.urlopen(url, timeout=wait + 10) as reply:
+                    self.reasons = frozenset(json.load(reply)["reasons"])
+                if not self.reasons:
+                    continue
+            except (OSError, ValueError) as error:
+                print(f"no word on disruptions: {error}", file=sys.stderr)
             time.sleep(RETRY_SECONDS)
-            continue
-        if not answer["disrupted"]:
-            disrupted.clear()
-            continue
-        if not disrupted.is_set():
-            print("disrupted:", "; ".join(answer["reasons"]), flush=True)
-            disrupted.set()
-        # Only a `false` is held, so asking again at once would spin.
-        time.sleep(RETRY_SECONDS)
 
 
 def save(checkpoint: Path, step: int) -> None:
@@ -54,23 +58,26 @@ def main() -> None:
     query = {
         "namespace": os.environ["K8S_NAMESPACE_NAME"],
         "pod": os.environ["K8S_POD_NAME"],
-        "wait": f"{HOLD_SECONDS}s",
     }
-    url = f"{os.environ['OTOLITH_URL']}/v1/disruption?{urllib.parse.urlencode(query)}"
-    disrupted = threading.Event()
-    threading.Thread(target=watch, args=(url, disrupted), daemon=True).start()
+    route = f"{os.environ['OTOLITH_URL']}/v1/disruption"
+    watcher = Watcher(f"{route}?{urllib.parse.urlencode(query)}")
+    watcher.start()
 
     checkpoint: Path = arguments.checkpoint
     done = int(checkpoint.read_text()) if checkpoint.exists() else 0
     print(f"starting after step {done}", flush=True)
-    was_disrupted = False
+    known: frozenset[str] = frozenset()
     for step in range(done + 1, arguments.steps + 1):
         time.sleep(0.1)
-        # With several ranks, all-reduce this flag so that all of them save the same step.
-        is_disrupted = disrupted.is_set()
-        if (is_disrupted and not was_disrupted) or step == arguments.steps:
+        # A warning can last for days, so each new reason counts, and saves go on while any lasts.
+        # With several ranks, all-reduce the decision so that all of them save the same step.
+        reasons = watcher.reasons
+        news, known = reasons - known, reasons
+        for reason in sorted(news):
+            print(reason, flush=True)
+        is_due = bool(reasons) and step % STEPS_BETWEEN_SAVES_AT_RISK == 0
+        if news or is_due or step == arguments.steps:
             save(checkpoint, step)
-        was_disrupted = is_disrupted
 
 
 if __name__ == "__main__":

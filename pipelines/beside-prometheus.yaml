@@ -12,6 +12,8 @@ receivers:
           gpu_exporter_sd_configs: [{}]
   k8s_signals:
     scope: cluster
+    lease:
+      name: otolith-beside-prometheus
 
 processors:
   gpu:

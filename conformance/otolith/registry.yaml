@@ -159,6 +159,10 @@ groups:
             - { id: unknown_pod, value: unknown_pod, stability: development }
             - { id: ambiguous_mig, value: ambiguous_mig, stability: development }
             - { id: unknown_device, value: unknown_device, stability: development }
+      - id: otolith.attributed
+        stability: development
+        brief: Set on a resource that Otolith made. It names its pod or has none, and none is to be guessed for it.
+        type: boolean
       - id: otolith.change.field
         stability: development
         brief: What changed.

@@ -3,7 +3,7 @@
 //! Claims, groups and workloads cannot be watched by node, and watching them all would make each
 //! agent's memory follow the cluster.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,13 +27,15 @@ pub(super) type Name = (String, String);
 pub(super) struct Fetch<K> {
     pub kind: Kind,
     pub mirror: Arc<dyn Mirror<K>>,
-    pub wanted: Box<dyn Fn() -> HashSet<Name> + Send + Sync>,
+    /// Each name, with a number that changes with the pods that use it: a claim may be allocated anew for the next.
+    pub wanted: Box<dyn Fn() -> HashMap<Name, u64> + Send + Sync>,
     /// What `wanted` reads.
     pub after: Feed,
 }
 
 struct Fetched {
     uid: Option<String>,
+    users: u64,
     due: Instant,
 }
 
@@ -66,10 +68,10 @@ impl<K: Object> Fetch<K> {
             (server.discover(self.kind).await?, HashMap::<Name, Fetched>::new());
         loop {
             let wanted = (self.wanted)();
-            fetched.retain(|name, _| wanted.contains(name));
+            fetched.retain(|name, _| wanted.contains_key(name));
             let (now, mut is_any_missing) = (Instant::now(), false);
-            for name in wanted {
-                if fetched.get(&name).is_some_and(|last| now < last.due) {
+            for (name, users) in wanted {
+                if fetched.get(&name).is_some_and(|last| now < last.due && users == last.users) {
                     continue;
                 }
                 let api = server
@@ -78,13 +80,13 @@ impl<K: Object> Fetch<K> {
                     Ok(served) => {
                         let object = served.into_object();
                         self.mirror.apply(&object);
-                        Fetched { uid: object.uid(), due: now + REFRESH_EVERY }
+                        Fetched { uid: object.uid(), users, due: now + REFRESH_EVERY }
                     }
                     Err(fault) if fault.code() == Some(404) => {
                         is_any_missing = true;
                         let pause =
                             if fetched.contains_key(&name) { REFRESH_EVERY } else { RETRY_MISSING_AFTER };
-                        Fetched { uid: None, due: now + pause }
+                        Fetched { uid: None, users, due: now + pause }
                     }
                     Err(fault) => return Err(fault),
                 };

@@ -8,6 +8,7 @@ use tokio::sync::watch;
 pub(super) trait Mirror<K>: Send + Sync {
     fn apply(&self, object: &K);
     fn delete(&self, object: &K);
+    fn list_begins(&self) {}
     /// After a fresh list: whatever it did not name was deleted while the watch was down.
     fn delete_all_but(&self, uids: &HashSet<String>);
     /// Called now and then, to let go of what has expired.

@@ -1,11 +1,14 @@
 //! What components want of one cluster. It is planned at the start, when its widest user is known.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use foldhash::fast::FixedState;
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
@@ -177,7 +180,14 @@ impl Planner<'_> {
             return self.watch(kind, query, store, project);
         }
         let (pods, after) = (self.pods.clone(), self.pods.feed().clone());
-        let wanted = Box::new(move || pods.all().iter().flat_map(|pod| names(pod)).collect());
+        let wanted = Box::new(move || {
+            let mut wanted = HashMap::<Name, u64>::new();
+            for pod in pods.all() {
+                let user = FixedState::default().hash_one((&pod.uid, pod.is_placed()));
+                names(&pod).into_iter().for_each(|name| *wanted.entry(name).or_default() ^= user);
+            }
+            wanted
+        });
         let fetch =
             Fetch { kind, mirror: Arc::new(Projection { store: store.clone(), project }), wanted, after };
         self.sources.fetch(self.access, fetch);

@@ -29,6 +29,8 @@ pub struct Pod {
     pub descriptions: Box<[Option<Description>]>,
     /// Only for a pod with a gang or a device.
     pub role: Option<Box<Role>>,
+    /// The reason of its `DisruptionTarget` condition.
+    pub(super) eviction: Option<Box<str>>,
     pub(super) life: Life,
 }
 
@@ -93,6 +95,8 @@ impl Pod {
             ordinary_containers: spec.containers.len(),
             descriptions,
             role: Role::of(object).map(Box::new),
+            eviction: Condition::holding(&status.conditions, "DisruptionTarget")
+                .map(|condition| condition.reason.as_str().into()),
             life: Life::new(object, sighting),
         }
     }
@@ -157,7 +161,10 @@ impl Life {
         let has_finished = matches!(status.phase.as_str(), "Succeeded" | "Failed");
         let is_deleting = is_deleted || metadata.deletion_timestamp.is_some();
         let was_leaving = before.and_then(|before| before.leaving);
-        let leaving = evicted.is_some() || (is_deleting && (!has_finished || was_leaving.is_some()));
+        // A drain also sweeps away pods that had finished, and those are no loss.
+        let had_finished = was_leaving.is_none() && before.is_some_and(|before| before.ended.is_some());
+        let leaving =
+            !had_finished && (evicted.is_some() || (is_deleting && (!has_finished || was_leaving.is_some())));
         // One that was never seen running finished some unknown time ago.
         let ended_at = if before.is_some() { now } else { evicted_at.unwrap_or(Timestamp::UNIX_EPOCH) };
         Self {
@@ -174,11 +181,10 @@ impl Life {
         }
     }
 
-    /// For a pod that was deleted while nobody watched.
-    pub fn vanished(self) -> Self {
-        let now = Timestamp::now();
-        let leaving = self.leaving.or(self.ended.is_none().then_some(now));
-        Self { leaving, ended: self.ended.or(Some(now)), deleted: Some(Instant::now()), ..self }
+    /// For a pod that was deleted while nobody watched, at some time `before` a list began.
+    pub fn vanished(self, before: Timestamp) -> Self {
+        let leaving = self.leaving.or(self.ended.is_none().then_some(before));
+        Self { leaving, ended: self.ended.or(Some(before)), deleted: Some(Instant::now()), ..self }
     }
 
     pub fn ended_within(&self, time: std::time::Duration) -> bool {

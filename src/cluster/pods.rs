@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use foldhash::fast::RandomState;
+use jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::RwLock;
 
@@ -36,6 +37,7 @@ pub struct Pods {
     /// Written only while the configuration is built.
     wishes: RwLock<Wishes>,
     was_listed: AtomicBool,
+    list_began: RwLock<Timestamp>,
     /// Its changes are those of pods with a [`super::signals::Role`].
     feed: Feed,
 }
@@ -223,12 +225,16 @@ impl Mirror<PodObject> for Pods {
         self.see(object, true);
     }
 
+    fn list_begins(&self) {
+        *self.list_began.write() = Timestamp::now();
+    }
+
     fn delete_all_but(&self, uids: &HashSet<String>) {
         self.was_listed.store(true, Ordering::Relaxed);
         for (uid, pod) in self.select(|uid, pod| pod.life.deleted.is_none() && !uids.contains(uid)) {
             // One with no UID came from the downward API, and the list has the real one.
             let mut pod = Pod::clone(&pod);
-            pod.life = pod.life.vanished();
+            pod.life = pod.life.vanished(*self.list_began.read());
             self.put(uid, Some(pod).filter(|pod| !pod.uid.is_empty()));
         }
     }

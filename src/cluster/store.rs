@@ -1,10 +1,12 @@
 //! The objects of one kind, or just what a user needs of each, by namespace and name.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
 use kube::ResourceExt;
+use parking_lot::Mutex;
 
 use super::index::Index;
 use super::mirror::{Changes, Feed, Health, Mirror};
@@ -16,6 +18,10 @@ pub struct Store<V> {
     index: Index<String, V>,
     index_keys: fn(&V) -> Vec<String>,
     feed: Feed,
+    /// Deleted values, the oldest first, for a store that remembers them.
+    departed: Mutex<VecDeque<(Instant, Arc<V>)>>,
+    departed_index: Index<String, V>,
+    remembers_for: Option<Duration>,
 }
 
 #[derive(Debug)]
@@ -33,7 +39,23 @@ impl<V> Default for Store<V> {
 impl<V> Store<V> {
     /// [`Self::find`] finds a value by any of its `index_keys`.
     pub(super) fn new(changes: &Changes, index_keys: fn(&V) -> Vec<String>) -> Self {
-        Self { entries: DashMap::new(), index: Index::default(), index_keys, feed: Feed::sharing(changes) }
+        Self {
+            entries: DashMap::new(),
+            index: Index::default(),
+            index_keys,
+            feed: Feed::sharing(changes),
+            departed: Mutex::default(),
+            departed_index: Index::default(),
+            remembers_for: None,
+        }
+    }
+
+    pub(super) fn remembering(self, time: Duration) -> Self {
+        Self { remembers_for: Some(time), ..self }
+    }
+
+    pub(super) fn find_with_departed(&self, key: &String) -> Vec<Arc<V>> {
+        [self.index.find(key), self.departed_index.find(key)].concat()
     }
 
     /// The namespace is empty for a kind that has none.
@@ -75,6 +97,10 @@ impl<V> Store<V> {
             Some(new) => (Some(new.value.clone()), self.entries.insert(key, new)),
             None => (None, self.entries.remove(&key).map(|(_, old)| old)),
         };
+        if let Some(old) = old.as_ref().filter(|_| value.is_none() && self.remembers_for.is_some()) {
+            self.departed_index.replace(None, Some(&old.value), self.index_keys);
+            self.departed.lock().push_back((Instant::now(), old.value.clone()));
+        }
         if value.is_some() || old.is_some() {
             self.index.replace(old.as_ref().map(|old| &old.value), value.as_ref(), self.index_keys);
             self.feed.changes.note();
@@ -108,6 +134,15 @@ where
         Vec::from_iter(gone.map(|entry| entry.key().clone()))
             .into_iter()
             .for_each(|key| self.store.put(key, None));
+    }
+
+    fn sweep(&self) {
+        let Store { departed, departed_index, remembers_for, index_keys, .. } = &*self.store;
+        while let Some((_, value)) =
+            departed.lock().pop_front_if(|(since, _)| Some(since.elapsed()) > *remembers_for)
+        {
+            departed_index.replace(Some(&value), None, index_keys);
+        }
     }
 
     fn feed(&self) -> &Feed {

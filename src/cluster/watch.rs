@@ -101,7 +101,10 @@ impl<K: Object> Watch<K> {
                 None => events.next().await,
             };
             match event.ok_or_else(|| Fault::Other(format!("the list took more than {LIST_TIMEOUT:?}")))? {
-                Ok(Event::Init) => listed = Some(HashSet::new()),
+                Ok(Event::Init) => {
+                    listed = Some(HashSet::new());
+                    self.each(|mirror| mirror.list_begins());
+                }
                 Ok(Event::InitApply(served) | Event::Apply(served)) => {
                     let object = served.into_object();
                     self.each(|mirror| mirror.apply(&object));

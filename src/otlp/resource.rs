@@ -8,6 +8,10 @@ use super::schema::RESOURCE_ATTRIBUTES;
 use super::wire::{self, Put};
 use super::{Attribute, AttributeValue, Edit, KeySlot};
 
+/// Otolith made the resource, which names its pod or has none. It is exported, so that a gateway
+/// further on does not guess a pod either.
+const SETTLED: &str = "otolith.attributed";
+
 #[derive(Clone, Debug, Default)]
 pub struct Resource {
     attributes: Vec<Attribute>,
@@ -15,8 +19,6 @@ pub struct Resource {
     rest: Vec<u8>,
     /// Those of the attributes that came from [`Self::fill`].
     filled: Vec<Attribute>,
-    /// Otolith made it, and it names its pod or has none. No pod is to be guessed for it.
-    is_settled: bool,
 }
 
 /// Attributes in one allocation, for keeping many of them for long.
@@ -68,21 +70,22 @@ impl Resource {
         self.filled.push(attribute);
     }
 
-    /// A settled copy without what was filled in, which described another pod. It holds no slice of a request.
+    /// A copy without what was filled in, which described another pod. It holds no slice of a request.
     pub fn for_another_pod(&self) -> Self {
         let is_filled =
             |attribute: &&Attribute| self.filled.iter().any(|filled| filled.key() == attribute.key());
         let kept: Attributes =
             self.attributes.iter().filter(|attribute| !is_filled(attribute)).cloned().collect();
-        Self::from_iter(kept.iter()).settled()
+        kept.iter().collect()
     }
 
-    pub fn settled(self) -> Self {
-        Self { is_settled: true, ..self }
+    pub fn settled(mut self) -> Self {
+        self.upsert(Attribute::new(SETTLED, AttributeValue::BoolValue(true)));
+        self
     }
 
     pub fn is_settled(&self) -> bool {
-        self.is_settled
+        self.get(SETTLED).is_some()
     }
 
     /// The value of `key`, if it is a whole number or the text of one.

@@ -224,8 +224,20 @@ async fn a_drain_is_told_once_through_a_dead_leader_and_an_outage() {
 
     first.signal(rustix::process::Signal::KILL);
     first.exit().await;
+    let lease = async |field: &str| {
+        let lease = api
+            .call(
+                "GET",
+                "/apis/coordination.k8s.io/v1/namespaces/otolith/leases/otolith-k8s-signals",
+                Value::Null,
+            )
+            .await;
+        lease["spec"][field].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()
+    };
+    let expires = lease("renewTime").await + std::time::Duration::from_secs(10);
     set_conditions(&api, "node-3", &["Ready", "DrainInProgress"]).await;
     assert_has(&event_with(&backend, "lifecycle").await, &["node-3", "to draining", "ml/ranks"]);
+    assert!(lease("acquireTime").await < expires, "the standby waited for the Lease to expire");
     until(&backend, "otolith.podgroup.pod.at_risk", &[GANG], &[1.0]).await;
     for rank in ["rank-0", "rank-1", "rank-2"] {
         assert_has(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::api_server::ApiServer;
+use super::api_server::{ApiServer, path_of};
 use super::collector::{Collector, to_backend};
 use crate::kubernetes::objects::{node, object, pod};
 use crate::processors::{Pairs, process};
@@ -189,7 +189,22 @@ async fn what_is_extracted_on_request_is_what_the_collector_extracts() {
         Some(enriched(collector.http, &theirs, &resource).await).filter(is_whole)
     })
     .await;
-    for scope in ["", ", filter: {node: node-1}"] {
+    let reads = |groups: &str, kinds: &[&str], verbs: &[&str]| json!({ "apiGroups": [groups], "resources": kinds, "verbs": verbs });
+    let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "reader", &[]);
+    let grant = [
+        ("/roleRef", json!({ "kind": "ClusterRole", "name": "reader" })),
+        ("/subjects", json!([{ "kind": "User", "name": "nobody" }])),
+    ];
+    api.create(object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "reader", &grant)).await;
+    api.create(role.clone()).await;
+    let (kubeconfig, watch) = (api.kubeconfig("nobody"), &["list", "watch"][..]);
+    for (scope, verbs) in [("", watch), (", filter: {node: node-1}", &["get"])] {
+        let rules = [
+            reads("", &["pods", "nodes", "namespaces"], watch),
+            reads("", &["namespaces"], verbs),
+            reads("apps", &["replicasets", "deployments"], verbs),
+        ];
+        api.call("PATCH", &path_of(&role), json!({ "rules": rules })).await;
         let ours = Backend::start().await;
         let otolith = Otolith::spawn(
             Otolith::configured(&config(&ours, &format!("{settings}{scope}")), &[])

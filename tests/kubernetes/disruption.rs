@@ -54,13 +54,18 @@ async fn a_drain_reaches_every_gang_of_a_composite_and_outlasts_the_eviction() {
 
     api.apply(node("node-2", &[]));
     until_reason(status, "l", "").await;
-    api.delete(objects[9].clone());
+    api.delete(changed(objects[9].clone(), &[("/status/conditions", conditions(&["DisruptionTarget"]))]));
     api.delete(objects[7].clone());
     api.delete(node("node-2", &[]));
     until_reason(status, "l", "deleted: pod r was deleted from node node-2").await;
     assert_eq!(disruption(status, "a").await, Ok(vec![]), "a member that had finished is not missed");
-    api.apply(member("replacement", "right", "node-3", &[]));
+    api.apply(member("replacement", "left", "node-3", &[]));
     until_reason(status, "replacement", "").await;
+    // Changes of one kind arrive in order, so the second shows that the first has.
+    api.delete(objects[3].clone());
+    api.apply(gang("apart", 1, &[("/status/conditions", conditions(&["DisruptionTarget"]))]));
+    until_reason(status, "a", "preempted: group apart").await;
+    assert_has(&disruption(status, "l").await.unwrap().concat(), &["pod r was deleted"]);
 }
 
 #[tokio::test]
@@ -119,4 +124,25 @@ async fn what_cannot_be_known_is_an_error_and_never_false() {
     assert_has(&held.await.unwrap().unwrap_err().1, &["cannot watch the nodes"]);
     api.apply(cordoned("node-1"));
     until_reason(status, "a", "cordoned").await;
+}
+
+#[tokio::test]
+async fn losses_that_were_not_seen_are_told_to_those_who_were_there() {
+    let was_scheduled = [("/status/conditions", conditions(&["PodGroupInitiallyScheduled"]))];
+    let objects = [
+        gang("short", 2, &was_scheduled),
+        member("survivor", "short", "node-1", &[]),
+        gang("renewed", 1, &[]),
+        member("old", "renewed", "node-1", &[]),
+        member("witness", "renewed", "node-1", &[]),
+        member("orphan", "unknown", "node-1", &[]),
+    ];
+    let (api, status, _running) = start(&objects, &[]).await;
+    until_reason(status, "survivor", "incomplete: gang short has 1 of the 2").await;
+    assert_has(&disruption(status, "orphan").await.unwrap_err().1, &["the PodGroup ml/unknown"]);
+    crate::support::eventually("the watch", async || api.is_watched("pods").then_some(())).await;
+    api.compact_away(objects[3].clone());
+    api.apply(member("new", "renewed", "node-1", &[]));
+    until_reason(status, "witness", "pod old was deleted").await;
+    assert_eq!(disruption(status, "new").await, Ok(vec![]));
 }

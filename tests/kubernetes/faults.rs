@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::api::Api;
 use super::objects::*;
 use super::series::until;
@@ -92,4 +94,39 @@ async fn an_agent_fetches_by_name_only_what_its_own_pods_refer_to() {
     ] {
         api.requests(kind).iter().for_each(|(_, target)| assert_has(target, &[part]));
     }
+
+    api.apply(claim("mine", "gpu-2", &[]));
+    api.apply(member("next", "near", "node-1", &using("mine")));
+    let (http, before) = (otolith.http().await, api.requests("/mine")[0].0);
+    let reallocated = async || {
+        let count = backend.accepted().len();
+        send(http, &traces(&[("k8s.pod.name", "next")], vec![span(0)])).await;
+        backend.records(count + 1).await[count]
+            .resource()
+            .remove("otolith.dra.device.ids")
+            .filter(|ids| ids.contains("gpu-2"))
+    };
+    eventually("the claim's new device", reallocated).await;
+    assert!(api.requests("/mine")[1].0 - before < Duration::from_secs(30), "it waited for the refresh");
+}
+
+#[tokio::test]
+async fn nulls_and_odd_objects_fail_no_list_and_unknown_zeros_are_left_out() {
+    let reported = json!([{ "driver": DRIVER, "pool": "node-1", "device": "gpu-0", "conditions": null }]);
+    let objects = [
+        member("a", "g", "node-1", &using("mine")),
+        claim("mine", "gpu-0", &[("/status/devices", reported)]),
+        slice(1, &[]),
+        node("node-1", &[]),
+        gang("g", 1, &[]),
+        gang("odd", 1, &[("/spec/minMember", json!(-1))]),
+        taint_rule("gpu-0", "NoExecute"),
+    ];
+    let (api, backend) = (Api::start(&objects).await, Backend::start().await);
+    api.refuse("devicetaintrules", &[403; 20]);
+    let _otolith = watcher(&api.kubeconfig, &backend, NO_LEASE).await;
+    let series = until(&backend, "otolith.dra.device.allocated", &[], &[1.0]).await;
+    assert_eq!(series.values("otolith.podgroup.pod.min", &[]), [1.0]);
+    assert_eq!(series.values("otolith.dra.device.tainted", &[]), [0.0; 0]);
+    assert_eq!(series.values("otolith.podgroup.pod.at_risk", &[("otolith.podgroup.name", "g")]), [0.0; 0]);
 }

@@ -13,7 +13,7 @@ use super::objects::*;
 use super::series::{Series, until};
 use crate::scraping::{TEXT, target};
 use crate::support::backend::Backend;
-use crate::support::client::frame;
+use crate::support::client::{frame, send};
 use crate::support::otolith::{Folder, Otolith, relay};
 use crate::support::server::{Server, response};
 use crate::support::telemetry::{Export, field};
@@ -210,7 +210,9 @@ fn slices_are_devices_and_what_is_shared_counts_once() {
         });
     let shared = ["a", "b", "c"]
         .map(|pod| page("DCGM_FI_", &format!(r#"UUID="S",pod="{pod}",namespace="ml""#), "DEV_GPU_UTIL 70"));
-    let series = preview("{gpu: }", &objects, &[slices, shared].concat().concat());
+    let whole_card = page("DCGM_FI_", r#"gpu_uuid="M""#, "DEV_NVLINK_BANDWIDTH_TOTAL 1");
+    let series = preview("{gpu: }", &objects, &([slices, shared].concat().concat() + &whole_card));
+    assert!(series.select(HOLDERS, &[("hw.id", "M")]).is_empty());
     assert_eq!(
         ["M/1", "M/7", "M/8", "S"].map(|id| owner(&series, id)),
         ["by-dra", "labelled", "ambiguous_mig", "a+b+c"]
@@ -283,7 +285,9 @@ async fn the_holder_is_the_same_in_any_order_and_never_the_exporter() {
         let otolith = scraper(&folder, &exporter, &backend, honor_labels, processors).await;
         let series = until(&backend, UTILIZATION, &[(POD, "train-0")], &[0.0]).await;
         let mut held = series.one("DCGM_FI_DEV_GPU_UTIL", &[("UUID", "H")]).resource.clone();
-        held.retain(|key, _| !key.starts_with("server.") && !key.starts_with("url."));
+        held.retain(|key, _| {
+            !key.starts_with("server.") && !key.starts_with("url.") && key != "otolith.attributed"
+        });
         let expected = [
             ("service.name", "dcgm"),
             ("service.instance.id", &exporter.address.to_string()),
@@ -362,4 +366,45 @@ async fn the_kubelet_tells_who_holds_a_device_plugins_gpu() {
         [0, 1, 2, 3].map(|gpu| owner(&series, &format!("GPU-{gpu}"))),
         ["train-0", "train-0+train-1", "train-1", "unallocated"]
     );
+}
+
+#[test]
+fn amd_partitions_are_parts_of_one_card() {
+    let partition = |id| {
+        page(
+            "gpu_",
+            &format!(
+                r#"gpu_id="{id}",serial_number="S",gpu_uuid="u{id}",gpu_partition_id="{id}",pod="p{id}""#
+            ),
+            "gfx_activity 5, power_usage 90",
+        )
+    };
+    let series = preview("{gpu: }", &[], &(partition(0) + &partition(1)));
+    assert_eq!(["S/0", "S/1"].map(|id| owner(&series, id)), ["p0", "p1"]);
+    assert_eq!(series.one("hw.power", &[("hw.id", "S")]).get(POD), None);
+}
+
+#[tokio::test]
+async fn a_gateway_does_not_give_a_free_gpu_to_the_agent_that_forwards_it() {
+    let (folder, backend) = (Folder::new(), Backend::start().await);
+    let snapshot = folder.write("cluster.json", list(&[pod("ops", "agent", "127.0.0.1", &[])]));
+    let exporters = format!("{{otlp_http: {{endpoint: 'http://{}'}}}}", backend.address);
+    let gateway = Otolith::start(
+        &relay("{k8s_attributes: , gpu: }", &exporters),
+        &[&format!("service.kubernetes.snapshot={snapshot}")],
+    )
+    .await;
+    let agent = Otolith::start(
+        &relay("{gpu: }", &format!("{{otlp_http: {{endpoint: 'http://{}'}}}}", gateway.http().await)),
+        &[],
+    )
+    .await;
+    folder.write("page.prom", idle(1));
+    send(
+        agent.http().await,
+        &Export::from_json(Signal::Metrics, folder.run(&["preview", "page.prom"]).success().as_bytes()),
+    )
+    .await;
+    let series = until(&backend, UTILIZATION, &[], &[0.0]).await;
+    assert!(series.0.iter().all(|point| point.get(POD).is_none()), "{:#?}", series.0);
 }

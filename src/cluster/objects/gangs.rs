@@ -24,7 +24,8 @@ pub const KUEUE: Kind =
 pub const JOBSET: Kind = Kind::new("jobset.x-k8s.io", "JobSet", "jobsets").in_versions(&["v1alpha2"]);
 
 structs! {
-    GroupObject { metadata: ObjectMeta, spec: GroupSpec, status: GroupStatus }
+    // Add-ons check little of what tenants write, and one odd object must not fail the list of all.
+    GroupObject { metadata: ObjectMeta, spec: serde_json::Value, status: serde_json::Value }
     GroupSpec {
         scheduling_policy: Policy,
         workload_ref: WorkloadRef,

@@ -9,6 +9,7 @@ use std::fmt::Debug;
 
 use k8s_openapi::NamespaceResourceScope;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
 pub use built_in::*;
 
@@ -59,11 +60,18 @@ impl std::fmt::Display for Kind {
     }
 }
 
+/// To Kubernetes, null is the same as absent.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
 macro_rules! structs {
     ($($name:ident { $($(#[$rename:meta])? $field:ident: $type:ty),* $(,)? })*) => {$(
         #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
         #[serde(default, rename_all = "camelCase")]
-        pub struct $name { $($(#[$rename])? pub $field: $type),* }
+        pub struct $name { $(#[serde(deserialize_with = "super::or_default")] $(#[$rename])? pub $field: $type),* }
     )*};
 }
 

@@ -3,6 +3,7 @@
 //! - One reason is enough for a yes, however little else is known.
 //! - A no needs a current cache and the whole gang in view. Otherwise there is no answer.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,8 +11,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::{GangId, HeldDevice, Signals, System};
-use crate::cluster::Pod;
+use super::{GangId, Group, HeldDevice, Signals, System};
+use crate::cluster::{Health, Pod};
 
 /// How long the members that were there hear of one that has gone. A trainer may ask only between steps.
 pub const REMEMBER_LOSS_FOR: Duration = Duration::from_secs(600);
@@ -29,9 +30,16 @@ pub enum Unanswerable {
 #[derive(Default)]
 struct Verdict {
     threats: Vec<String>,
-    /// Members that have gone, which is news only to pods that are older than their leaving.
-    losses: Vec<(Arc<Pod>, String)>,
+    /// The latest first.
+    losses: Vec<Loss>,
     doubt: Option<String>,
+}
+
+/// It is news only to pods that were there before it.
+struct Loss {
+    since: Timestamp,
+    told_until: Timestamp,
+    reason: String,
 }
 
 /// All members of a gang ask at once, so its verdict is kept until anything changes.
@@ -52,15 +60,21 @@ impl Signals {
             return Err(cache_doubt.map_or(Unanswerable::UnknownPod, Unanswerable::Blind));
         };
         let (party, gang_doubt) = self.party_of(&pod);
-        let verdict = party
-            .map_or_else(|| Arc::new(self.judge(std::slice::from_ref(&pod))), |party| self.verdict(party));
-        let is_news = |lost: &Pod| {
-            lost.life.ended_within(REMEMBER_LOSS_FOR)
-                && (lost.name == pod.name && lost.uid == pod.uid
-                    || pod.life.born < lost.life.leaving.unwrap_or(Timestamp::MIN))
-        };
-        let losses = verdict.losses.iter().filter(|(lost, _)| is_news(lost)).map(|(_, reason)| reason);
-        let reasons: Vec<_> = verdict.threats.iter().chain(losses).take(MAX_REASONS).cloned().collect();
+        let verdict = party.map_or_else(
+            || Arc::new(self.judge(std::slice::from_ref(&pod), &[])),
+            |party| self.verdict(party),
+        );
+        // A pod that has gone hears of all, its own loss included.
+        let (now, born) = (Timestamp::now(), if pod.has_ended() { Timestamp::MIN } else { pod.life.born });
+        let losses =
+            verdict.losses.iter().take_while(|loss| born < loss.since).filter(|loss| now < loss.told_until);
+        let reasons: Vec<_> = verdict
+            .threats
+            .iter()
+            .chain(losses.map(|loss| &loss.reason))
+            .take(MAX_REASONS)
+            .cloned()
+            .collect();
         match cache_doubt.or(gang_doubt).or_else(|| verdict.doubt.clone()) {
             _ if !reasons.is_empty() => Ok(reasons),
             Some(doubt) => Err(Unanswerable::Blind(doubt)),
@@ -108,9 +122,9 @@ impl Signals {
         let doubt = if !self.sees_all_of(&id.namespace) {
             Some(format!("this process sees only a part of the gang {id}; ask one with `scope: cluster`"))
         } else if id.system == System::Kubernetes && gang.inline.is_none() {
-            self.groups_of(System::Kubernetes)
-                .health()
-                .doubt()
+            let health = self.groups_of(System::Kubernetes).health();
+            let is_missing = group.is_none() && health == Health::Current;
+            (health.doubt().or_else(|| is_missing.then(|| format!("the PodGroup {id} is not known"))))
                 .or_else(|| root.as_ref().and_then(|_| self.composites.health().doubt()))
         } else {
             None
@@ -128,37 +142,60 @@ impl Signals {
         if std::mem::replace(judged_at, now) != now {
             verdicts.clear();
         }
-        let judge = |party: &Party| {
-            let gangs = match party {
-                Party::Gang(id) => vec![id.clone()],
-                Party::Composite { namespace, root } => self.gangs_below(namespace, root),
-            };
-            let mut members: Vec<_> = gangs.iter().flat_map(|gang| self.pods.of_gang(gang)).collect();
-            members.sort_by(|a, b| a.name.cmp(&b.name));
-            Arc::new(self.judge(&members))
-        };
-        verdicts.entry(party).or_insert_with_key(judge).clone()
+        verdicts.entry(party).or_insert_with_key(|party| Arc::new(self.judge_party(party))).clone()
     }
 
-    fn judge(&self, pods: &[Arc<Pod>]) -> Verdict {
+    fn judge_party(&self, party: &Party) -> Verdict {
+        let (gangs, mut groups) = match party {
+            Party::Gang(id) => ([id.clone()].into(), Vec::new()),
+            Party::Composite { namespace, root } => self.groups_below(namespace, root),
+        };
+        let (mut members, mut shortfalls) = (Vec::new(), Vec::new());
+        for gang in &gangs {
+            let (pods, group) =
+                (self.pods.of_gang(gang), self.groups_of(gang.system).get(&gang.namespace, &gang.name));
+            shortfalls.extend(
+                group
+                    .as_ref()
+                    .filter(|_| self.sees_all_of(&gang.namespace))
+                    .and_then(|group| shortfall(group, &pods)),
+            );
+            groups.extend(group);
+            members.extend(pods);
+        }
+        members.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut verdict = self.judge(&members, &groups);
+        verdict.threats.extend(shortfalls);
+        verdict
+    }
+
+    fn judge(&self, pods: &[Arc<Pod>], groups: &[Arc<Group>]) -> Verdict {
         let mut verdict = Verdict::default();
         for pod in pods.iter().filter(|pod| !pod.node.is_empty()) {
             if !pod.has_ended() {
                 verdict.threats.extend(self.threats(pod, &self.devices_of(pod)));
                 verdict.doubt = verdict.doubt.or_else(|| self.doubt_about(pod));
-            } else if pod.life.leaving.is_some() {
+            } else if let Some((since, ended)) = pod.life.leaving.zip(pod.life.ended) {
+                let told_until = ended.checked_add(REMEMBER_LOSS_FOR).unwrap_or(Timestamp::MAX);
                 let reasons = self.node_threat(pod).into_iter().chain([departure(pod)]);
-                verdict.losses.extend(reasons.map(|reason| (pod.clone(), reason)));
+                verdict.losses.extend(reasons.map(|reason| Loss { since, told_until, reason }));
             }
         }
+        for (group, since) in groups.iter().filter_map(|group| Some((group, group.preempted?))) {
+            // The condition's time is cut to a whole second.
+            let since = since.checked_add(Duration::from_secs(1)).unwrap_or(Timestamp::MAX);
+            let reason = format!("preempted: group {} is being preempted", group.name);
+            verdict.losses.push(Loss { since, told_until: Timestamp::MAX, reason });
+        }
+        verdict.losses.sort_by_key(|loss| Reverse(loss.since));
         verdict
     }
 
-    fn doubt_about(&self, pod: &Pod) -> Option<String> {
+    pub(super) fn doubt_about(&self, pod: &Pod) -> Option<String> {
         let unknown = |kind: &str, name: &str| format!("the {kind} {name} of pod {} is not known", pod.name);
         let about_devices = || {
             self.claim_uses(pod).next()?;
-            let healths = self.device_health().into_iter().chain([self.taint_rules.health()]);
+            let healths = [self.slices.health(), self.claims.health(), self.taint_rules.health()].into_iter();
             let mut missing =
                 self.claim_uses(pod).filter(|(name, _)| self.claims.get(&pod.namespace, name).is_none());
             healths
@@ -175,9 +212,20 @@ impl Signals {
     }
 }
 
+/// A gang that was placed and now lacks members has lost them, even if this process never saw it.
+fn shortfall(group: &Group, pods: &[Arc<Pod>]) -> Option<String> {
+    let has_done_its_part =
+        |pod: &Pod| pod.life.leaving.is_none() && pod.role.as_ref().is_some_and(|role| role.has_succeeded);
+    let left = pods.iter().filter(|pod| !pod.has_ended()).count();
+    let min =
+        group.min.filter(|_| group.scheduled.is_some() && !pods.iter().any(|pod| has_done_its_part(pod)))?;
+    (0 < left && left < min as usize)
+        .then(|| format!("incomplete: gang {} has {left} of the {min} members that it needs", group.name))
+}
+
 fn departure(pod: &Pod) -> String {
     let tense = if pod.has_ended() { "was" } else { "is being" };
-    match pod.role.as_ref().and_then(|role| role.eviction.as_ref()) {
+    match &pod.eviction {
         Some(reason) => {
             format!("evicted: pod {} {tense} evicted from node {} ({reason})", pod.name, pod.node)
         }

@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
+use serde::Deserialize;
 
 use super::{GangId, Membership, REMEMBER_LOSS_FOR, Signals, System};
 use crate::cluster::Pod;
 use crate::cluster::names::{COMPOSITE_NAME, GANG_NAME, GANG_SYSTEM, WORKLOAD_NAME};
-use crate::cluster::objects::gangs::{GroupObject, Policy};
+use crate::cluster::objects::gangs::{GroupObject, GroupSpec, GroupStatus, Policy};
 use crate::cluster::objects::{Condition, PodClaim};
 use crate::otlp::made::{self, Pairs};
 
@@ -47,12 +48,17 @@ pub struct Group {
     pub conditions: Conditions,
     pub(super) claims: Vec<PodClaim>,
     created: Option<Timestamp>,
-    scheduled: Option<Timestamp>,
+    pub(super) scheduled: Option<Timestamp>,
+    /// Since when it is a target of preemption.
+    pub(super) preempted: Option<Timestamp>,
 }
 
 impl Group {
     pub(super) fn new(object: &GroupObject) -> Self {
-        let GroupObject { metadata, spec, status } = object;
+        let (spec, status) = (
+            GroupSpec::deserialize(&object.spec).unwrap_or_default(),
+            GroupStatus::deserialize(&object.status).unwrap_or_default(),
+        );
         let text = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
         let pod_sets = spec.pod_sets.iter().map(|set| set.min_count.or(set.count).unwrap_or(1));
         let jobs = spec
@@ -83,17 +89,19 @@ impl Group {
                 .collect(),
             conditions: conditions(&status.conditions),
             claims: status.resource_claim_statuses.clone(),
-            created: metadata.creation_timestamp.as_ref().map(|time| time.0),
+            created: object.metadata.creation_timestamp.as_ref().map(|time| time.0),
             scheduled: SCHEDULED_CONDITIONS
                 .iter()
                 .find_map(|r#type| Condition::holding(&status.conditions, r#type)?.last_transition_time),
+            preempted: Condition::holding(&status.conditions, "DisruptionTarget")
+                .map(|condition| condition.last_transition_time.unwrap_or(Timestamp::MAX)),
             ..by_policy
         }
     }
 
     /// The groups that a Workload of Kubernetes 1.35 lists.
     pub(super) fn inline(workload: &GroupObject) -> Vec<Arc<Self>> {
-        let groups = workload.spec.pod_groups.iter();
+        let groups = GroupSpec::deserialize(&workload.spec).unwrap_or_default().pod_groups.into_iter();
         groups
             .map(|group| Arc::new(Self { name: group.name.clone(), ..Self::with_policy(&group.policy) }))
             .collect()
@@ -130,6 +138,9 @@ pub struct Tally {
     pub gpus: u32,
     pub seconds_to_schedule: Option<f64>,
     pub nodes: BTreeSet<String>,
+    /// `at_risk` and `gpus` may be too low, for lack of a node or a claim.
+    pub may_miss_risks: bool,
+    pub may_miss_gpus: bool,
     succeeded: u32,
 }
 
@@ -199,16 +210,13 @@ impl Signals {
     }
 
     fn count_ready(&self, composite: &Group, gangs: &BTreeMap<GangId, Tally>, depth_left: usize) -> usize {
-        let (groups, composites) = self.children(&composite.namespace, &composite.name);
+        let key = format!("{}/{}", composite.namespace, composite.name);
+        let (groups, composites) =
+            (self.groups_of(System::Kubernetes).find(&key), self.composites.find(&key));
         let is_ready =
             |child: &Group| self.count_ready(child, gangs, depth_left - 1) >= child.min.unwrap_or(1) as usize;
         groups.iter().filter(|group| gangs.get(&group.as_native_gang()).is_some_and(Tally::is_whole)).count()
             + composites.iter().filter(|child| depth_left > 0 && is_ready(child)).count()
-    }
-
-    fn children(&self, namespace: &str, composite: &str) -> (Vec<Arc<Group>>, Vec<Arc<Group>>) {
-        let key = format!("{namespace}/{composite}");
-        (self.groups_of(System::Kubernetes).find(&key), self.composites.find(&key))
     }
 
     /// The topmost composite above a group, if it has a parent.
@@ -217,17 +225,24 @@ impl Signals {
         std::iter::successors(group.parent.clone(), parent).take(MAX_DEPTH).last()
     }
 
-    /// The gangs at any depth below a composite.
-    pub(super) fn gangs_below(&self, namespace: &str, root: &str) -> Vec<GangId> {
-        let (mut gangs, mut seen, mut unvisited) = (Vec::new(), HashSet::new(), vec![root.to_owned()]);
+    /// The gangs and composites at any depth below a composite, with those that were deleted lately.
+    pub(super) fn groups_below(&self, namespace: &str, root: &str) -> (BTreeSet<GangId>, Vec<Arc<Group>>) {
+        let (mut gangs, mut seen, mut unvisited) = (BTreeSet::new(), BTreeSet::new(), vec![root.to_owned()]);
         while let Some(name) = unvisited.pop() {
-            let (groups, composites) = self.children(namespace, &name);
+            let key = format!("{namespace}/{name}");
             if seen.insert(name) {
-                gangs.extend(groups.iter().map(|group| group.as_native_gang()));
-                unvisited.extend(composites.iter().map(|composite| composite.name.clone()));
+                gangs.extend(
+                    self.groups_of(System::Kubernetes)
+                        .find_with_departed(&key)
+                        .iter()
+                        .map(|group| group.as_native_gang()),
+                );
+                unvisited.extend(
+                    self.composites.find_with_departed(&key).iter().map(|composite| composite.name.clone()),
+                );
             }
         }
-        gangs
+        (gangs, seen.iter().filter_map(|name| self.composites.get(namespace, name)).collect())
     }
 
     fn tally(&self, id: &GangId) -> Option<Tally> {
@@ -250,12 +265,14 @@ impl Signals {
         };
         let mut dra_gpus = HashSet::new();
         for (pod, role) in pods.iter().filter_map(|pod| Some((pod, pod.role.as_ref()?))) {
-            let was_preempted = role.eviction.as_deref() == Some("PreemptionByScheduler");
+            let was_preempted = pod.eviction.as_deref() == Some("PreemptionByScheduler");
             tally.preempted += u32::from(was_preempted && pod.life.ended_within(REMEMBER_LOSS_FOR));
             tally.succeeded += u32::from(role.has_succeeded && pod.life.leaving.is_none());
             tally.pending += u32::from(pod.node.is_empty() && !pod.has_ended());
             if pod.is_placed() {
                 let devices = self.devices_of(pod);
+                tally.may_miss_risks |= self.doubt_about(pod).is_some();
+                tally.may_miss_gpus |= !role.claims.is_empty() && self.claims.health().doubt().is_some();
                 tally.scheduled += 1;
                 tally.ready += u32::from(role.is_ready);
                 tally.at_risk += u32::from(!self.threats(pod, &devices).is_empty());

@@ -46,10 +46,13 @@ impl Signals {
         fn store<V>(pods: &Pods, index_keys: fn(&V) -> Vec<String>) -> Arc<Store<V>> {
             Arc::new(Store::new(pods.changes(), index_keys))
         }
+        // A group may be deleted as soon as its pods are evicted, and its siblings must still hear of that.
+        let groups =
+            || Arc::new(Store::new(pods.changes(), Group::index_keys).remembering(REMEMBER_LOSS_FOR));
         Self {
             nodes: store(&pods, |_| Vec::new()),
-            composites: store(&pods, Group::index_keys),
-            groups: System::ALL.map(|_| store(&pods, Group::index_keys)),
+            composites: groups(),
+            groups: System::ALL.map(|_| groups()),
             inline_groups: store(&pods, |_| Vec::new()),
             slices: store(&pods, Slice::index_keys),
             claims: store(&pods, Claim::index_keys),
@@ -77,8 +80,18 @@ impl Signals {
         watched.map(|system| self.groups_of(system).health()).all(|health| health != Health::Listing)
     }
 
-    pub fn device_health(&self) -> [Health; 2] {
-        [self.slices.health(), self.claims.health()]
+    pub fn knows_devices(&self) -> bool {
+        self.slices.health().doubt().is_none()
+    }
+
+    /// Whether a device with no claim in the cache is really free.
+    pub fn knows_claims(&self) -> bool {
+        self.claims.health().doubt().is_none()
+            && self.scope.get().is_some_and(|scope| scope.namespace.is_none())
+    }
+
+    pub fn knows_taint_rules(&self) -> bool {
+        self.taint_rules.health().doubt().is_none()
     }
 
     pub(super) fn plan(self: &Arc<Self>, planner: &Planner<'_>, counts_gangs: bool) {

@@ -57,6 +57,8 @@ const OLDER_SIGNS: &[(Sign, Lifecycle)] = &[
     (Sign::Taint("ToBeDeletedByClusterAutoscaler"), Lifecycle::Draining),
     (Sign::Taint("aws-node-termination-handler/asg-lifecycle-termination"), Lifecycle::Draining),
     (Sign::Taint("remediator.kubernetes.azure.com/unschedulable"), Lifecycle::Draining),
+    (Sign::EvictingTaint("node.kubernetes.io/unreachable"), Lifecycle::Draining),
+    (Sign::EvictingTaint("node.kubernetes.io/not-ready"), Lifecycle::Draining),
     (Sign::Deletion, Lifecycle::Draining),
     (Sign::Taint("aws-node-termination-handler/scheduled-maintenance"), Lifecycle::MaintenancePlanned),
     (Sign::Label("cloud.google.com/scheduled-maintenance-time", None), Lifecycle::MaintenancePlanned),
@@ -70,6 +72,7 @@ enum Sign {
     Condition(&'static str),
     ConditionMessage(&'static str, &'static str),
     Taint(&'static str),
+    EvictingTaint(&'static str),
     Label(&'static str, Option<&'static str>),
     Annotation(&'static str),
     Deletion,
@@ -92,6 +95,12 @@ impl Sign {
             Self::Taint(key) => {
                 node.spec.taints.iter().any(|taint| taint.key == key).then(|| format!("taint {key}"))
             }
+            Self::EvictingTaint(key) => node
+                .spec
+                .taints
+                .iter()
+                .any(|taint| taint.key == key && taint.effect == "NoExecute")
+                .then(|| format!("taint {key}")),
             Self::Label(key, wanted) => node
                 .labels()
                 .get(key)

@@ -96,8 +96,6 @@ pub struct Role {
     pub(super) scheduled: Option<Timestamp>,
     pub(super) is_ready: bool,
     pub(super) has_succeeded: bool,
-    /// The reason of its `DisruptionTarget` condition.
-    pub(super) eviction: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -143,7 +141,6 @@ impl Role {
             scheduled: condition("PodScheduled").and_then(|condition| condition.last_transition_time),
             is_ready: condition("Ready").is_some(),
             has_succeeded: pod.status.phase == "Succeeded",
-            eviction: condition("DisruptionTarget").map(|condition| condition.reason.clone()),
         };
         let has_device = !role.claims.is_empty() || !role.device_health.is_empty() || role.plugin_gpus > 0;
         (role.gang.is_some() || has_device).then_some(role)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::page::{Gpu, Labelled};
+use super::page::{Gpu, Labelled, Vendor};
 use crate::cluster::Pod;
 use crate::cluster::names::{NODE_NAME, POD_NAME, POD_UID};
 use crate::cluster::signals::{Device, DeviceId, Kubelet, Signals};
@@ -89,12 +89,13 @@ impl Finder {
         let knows_more = by_labels.iter().all(|named| by_cluster.iter().any(|other| other.is_pod_of(named)));
         let holders = if knows_more && by_cluster.len() > by_labels.len() { by_cluster } else { by_labels };
 
-        let sees_claims = self.signals.device_health().into_iter().all(|health| health.doubt().is_none());
         let reason = match (&device, by_kubelet) {
-            (Some(_), _) if !claims.is_empty() || !sees_claims => Unattributed::UnknownPod,
+            (Some(_), _) if !claims.is_empty() || !self.signals.knows_claims() => Unattributed::UnknownPod,
             (Some(_), _) => Unattributed::Unallocated,
             _ if is_ambiguous => Unattributed::AmbiguousMig,
-            (None, Some(_)) if gpu.part.is_none() => Unattributed::Unallocated,
+            (None, Some(_)) if gpu.part.is_none() && gpu.vendor == Vendor::Nvidia => {
+                Unattributed::Unallocated
+            }
             _ => Unattributed::UnknownDevice,
         };
         Holding {
@@ -134,6 +135,13 @@ impl Finder {
                     pool: pool.to_owned(),
                     name: name.to_owned(),
                 }),
+                false,
+            );
+        }
+        if gpu.vendor == Vendor::Amd {
+            return (
+                gpu.label(&["gpu_uuid"])
+                    .and_then(|uuid| self.signals.devices_with_uuid(&uuid.to_owned()).pop()),
                 false,
             );
         }

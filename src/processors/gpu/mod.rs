@@ -69,7 +69,9 @@ impl Processor for Gpu {
             let Some(page) = Page::take_from(group) else { return !self.only_added };
             let mut placer = Placer::new(group, &page, &self.recent);
             for gpu in page.gpus() {
-                let holding = self.finder.holding(gpu, group);
+                let mut holding = self.finder.holding(gpu, group);
+                // A card that is split up is nobody's to hold, though some series are of all of it.
+                holding.unattributed.take_if(|_| gpu.part.is_none() && page.is_split(&gpu.card));
                 holding.unattributed.iter().for_each(|&reason| self.unattributed[reason as usize].add(1));
                 placer.add_conventions(gpu, &holding, &self.finder);
                 if !self.only_added {

@@ -48,14 +48,12 @@ impl Page {
     /// `None` if the group is not a GPU exporter's, or has been through here already.
     pub fn take_from(group: &mut Group) -> Option<Self> {
         let is_candidate = |name: &[u8]| str::from_utf8(name).is_ok_and(|name| field_of(name).is_some());
-        if group.resource.is_settled()
-            || !group.has_metric(is_candidate)
-            || group.has_metric(|name| name == b"otolith.gpu.holders")
-        {
+        if group.resource.is_settled() || !group.has_metric(is_candidate) {
             return None;
         }
         let mut page = Self::default();
         group.edit_metrics(|scope, metric| page.take_points(scope, metric).is_some());
+        page.name_first_partitions();
         (!page.gpus.is_empty()).then_some(page)
     }
 
@@ -66,6 +64,15 @@ impl Page {
     /// Whether the card has slices or partitions.
     pub fn is_split(&self, card: &str) -> bool {
         self.split_cards.contains(card)
+    }
+
+    /// A whole card of AMD's calls itself partition 0 too.
+    fn name_first_partitions(&mut self) {
+        for gpu in self.gpus.values_mut().filter(|gpu| {
+            gpu.vendor == Vendor::Amd && gpu.part.is_none() && self.split_cards.contains(&gpu.card)
+        }) {
+            (gpu.id, gpu.part) = (format!("{}/0", gpu.card), Some("0".to_owned()));
+        }
     }
 
     fn take_points(&mut self, scope: &InstrumentationScope, metric: &mut Metric) -> Option<()> {
@@ -120,10 +127,10 @@ fn identify(vendor: Vendor, point: &NumberDataPoint) -> Option<(String, Option<S
             let index = any(&["card_model", "serial_number"]).and(any(&["gpu_id"]))?;
             let serial_number = any(&["serial_number"])
                 .filter(|serial| serial != "N/A" && !serial.trim_matches('0').is_empty());
-            let card = any(&["gpu_uuid"])
-                .or(serial_number)
+            let card = serial_number
+                .or(any(&["gpu_uuid"]))
                 .unwrap_or_else(|| format!("{}/{index}", any(&["hostname"]).unwrap_or_default()));
-            // Partition 0 is also what a whole card calls itself.
+
             Some((
                 card,
                 any(&["gpu_partition_id"]).filter(|part| part.parse::<u32>().is_ok_and(|part| part > 0)),
@@ -174,9 +181,13 @@ impl Sample {
     /// becomes `exported_pod`, or with `honor_labels` it stays.
     pub fn workload(&self, exporter: &Group) -> Option<Labelled<'_>> {
         let exposed = |name: &str| self.label(&format!("exported_{name}"));
-        let is_exporters = |name: &str, pod: &str| {
-            [exporter.origin.target_label(name), exporter.resource.text(POD_NAME)].contains(&Some(pod))
-                || ["dcgm-exporter", "metrics-exporter"].iter().any(|own| pod.contains(own))
+        let is_exporters = |label: &str, pod: &str| match [
+            exporter.origin.target_label(label),
+            exporter.resource.text(POD_NAME),
+        ] {
+            // Another scraper may have been here first, and then only the name is left to go by.
+            [None, None] => ["dcgm-exporter", "metrics-exporter"].iter().any(|own| pod.contains(own)),
+            own => own.contains(&Some(pod)),
         };
         let spellings = [["pod", "namespace", "container"], ["pod_name", "pod_namespace", "container_name"]];
         spellings.into_iter().find_map(|[pod, namespace, container]| {

@@ -13,7 +13,7 @@ use super::page::{Gpu, Page, points_of};
 use crate::cluster::Workload;
 use crate::cluster::names::*;
 use crate::otlp::made::{self, Instrument, Pairs, Reading, Value, texts};
-use crate::otlp::{Group, Origin, Resource};
+use crate::otlp::{Group, Origin};
 
 const SCOPE: &str = "otolith/gpu";
 const HOLDERS: Instrument = Instrument::UpDownCounter("otolith.gpu.holders", "{pod}");
@@ -180,9 +180,13 @@ impl<'a> Placer<'a> {
             OF_EXPORTERS_POD.iter().chain(&of_workloads).any(|prefix| key.starts_with(prefix.as_bytes()))
         });
         let group = |place: Place, scopes: Vec<ScopeMetrics>| {
-            let mut resource: Resource = base.clone();
+            let mut resource = base.clone();
             place.iter().for_each(|(key, value)| resource.upsert(value.named(key)));
-            Group::of_metrics(resource, Origin { peer: None, ..self.exporter.origin.clone() }, scopes)
+            Group::of_metrics(
+                resource.settled(),
+                Origin { peer: None, ..self.exporter.origin.clone() },
+                scopes,
+            )
         };
         let ended =
             self.ended.into_iter().map(|(place, ends)| group(place, vec![made::scope_of(SCOPE, &ends)]));

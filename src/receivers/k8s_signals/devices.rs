@@ -17,10 +17,12 @@ pub struct DraDevice {
     /// `None` if the claims are not known.
     claims: Option<Vec<String>>,
     taints: Vec<String>,
+    knows_rules: bool,
     health: DeviceHealth,
 }
 
-pub fn of_dra(signals: &Signals, node: Option<&str>, knows_claims: bool) -> Vec<DraDevice> {
+pub fn of_dra(signals: &Signals, node: Option<&str>) -> Vec<DraDevice> {
+    let (knows_claims, knows_rules) = (signals.knows_claims(), signals.knows_taint_rules());
     let devices =
         signals.devices().into_iter().filter(|device| node.is_none() || node == device.node.as_deref());
     let describe = |device: Arc<Device>| {
@@ -29,6 +31,7 @@ pub fn of_dra(signals: &Signals, node: Option<&str>, knows_claims: bool) -> Vec<
             health: holders.iter().map(|holder| holder.device.health).max().unwrap_or(DeviceHealth::Unknown),
             claims: knows_claims.then(|| holders.into_iter().map(|holder| holder.device.claim).collect()),
             taints: signals.taint_names(&device),
+            knows_rules,
             device,
         }
     };
@@ -62,7 +65,10 @@ impl Subject for DraDevice {
     fn readings(&self) -> Vec<Reading> {
         let flags = [
             ("otolith.dra.device.allocated", self.claims.as_ref().map(|claims| !claims.is_empty())),
-            ("otolith.dra.device.tainted", Some(!self.taints.is_empty())),
+            (
+                "otolith.dra.device.tainted",
+                Some(!self.taints.is_empty()).filter(|&is_tainted| is_tainted || self.knows_rules),
+            ),
             ("otolith.dra.device.healthy", is_healthy(self.health)),
         ];
         flags

@@ -42,15 +42,20 @@ impl Subject for Gang {
 
     fn readings(&self) -> Vec<Reading> {
         let tally = &self.tally;
+        let gpus = Some(tally.gpus).filter(|_| !tally.may_miss_gpus);
         let counts = [
             ("otolith.podgroup.pod.min", "{pod}", tally.min),
             ("otolith.podgroup.pod.pending", "{pod}", Some(tally.pending)),
             ("otolith.podgroup.pod.scheduled", "{pod}", Some(tally.scheduled)),
             ("otolith.podgroup.pod.ready", "{pod}", Some(tally.ready)),
-            ("otolith.podgroup.pod.at_risk", "{pod}", Some(tally.at_risk)),
+            (
+                "otolith.podgroup.pod.at_risk",
+                "{pod}",
+                Some(tally.at_risk).filter(|&count| count > 0 || !tally.may_miss_risks),
+            ),
             ("otolith.podgroup.pod.preempted", "{pod}", Some(tally.preempted)),
-            ("otolith.podgroup.gpu.held", "{gpu}", Some(tally.gpus)),
-            ("otolith.podgroup.gpu.stranded", "{gpu}", Some(if tally.is_whole() { 0 } else { tally.gpus })),
+            ("otolith.podgroup.gpu.held", "{gpu}", gpus),
+            ("otolith.podgroup.gpu.stranded", "{gpu}", if tally.is_whole() { Some(0) } else { gpus }),
         ];
         let mut readings =
             Vec::from_iter(counts.into_iter().filter_map(|(name, unit, count)| {

@@ -136,6 +136,11 @@ impl Election {
             self.last_changed = Instant::now();
             self.exported_until = self.exported_until.max(state.renewed().min(made::now()));
         }
+        if let Some(holder) =
+            state.holder().filter(|&holder| holder != self.identity && Some(holder) != self.last.holder())
+        {
+            tracing::info!("{holder} holds the Lease, so this replica stands by");
+        }
         self.last = state;
     }
 

@@ -120,13 +120,13 @@ impl Survey {
         let is_known = |health: Health| health.doubt().is_none();
         let (knows_pods, tallies) = (is_known(signals.pods.health()), signals.gangs());
         let counts_gangs = knows_pods && node.is_none() && signals.has_listed_groups();
-        let [slices, claims] = signals.device_health().map(is_known);
+
         View {
             nodes: is_known(signals.nodes.health()).then(|| Node::all(signals, node, &tallies)),
             composites: (counts_gangs && is_known(signals.composites.health()))
                 .then(|| Composite::all(signals, &tallies)),
             gangs: counts_gangs.then(|| tallies.into_iter().map(|(id, tally)| Gang { id, tally }).collect()),
-            dra_devices: slices.then(|| devices::of_dra(signals, node, claims)),
+            dra_devices: signals.knows_devices().then(|| devices::of_dra(signals, node)),
             plugin_devices: knows_pods.then(|| devices::of_plugins(signals, node)),
         }
     }
