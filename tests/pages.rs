@@ -90,6 +90,8 @@ fn points_of(metric: &Metric) -> Vec<String> {
 fn every_legal_spelling_of_a_sample_is_read() {
     for (line, expected) in [
         ("vllm:running 1", "vllm:running{} 1"),
+        ("m 099999999999999", "m{} 99999999999999"),
+        ("m 100000000000000000000", "m{} 100000000000000000000"),
         ("m{} -1.5e3\n", "m{} -1500"),
         (r#"m{v="a=1,b=2}#"} +Inf"#, "m{v=a=1,b=2}#} inf"),
         (r#"m{v="say \"hi\"\n\\ \t"} nan"#, "m{v=say \"hi\"\n\\ \\t} NaN"),

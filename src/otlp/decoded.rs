@@ -70,12 +70,6 @@ impl MetricGroup<'_> {
         merged(contents(self.0, GROUP_RESOURCE))
     }
 
-    pub fn scopes(&self) -> impl Iterator<Item = (InstrumentationScope, impl Iterator<Item = Metric>)> {
-        contents(self.0, GROUP_SCOPES).map(|scope| {
-            (merged(contents(scope, SCOPE)), contents(scope, SCOPE_METRICS).map(|metric| merged([metric])))
-        })
-    }
-
     /// Each is a valid `ScopeMetrics`.
     pub fn encoded_scopes(&self) -> impl Iterator<Item = &[u8]> {
         contents(self.0, GROUP_SCOPES)

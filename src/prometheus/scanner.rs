@@ -199,6 +199,13 @@ impl<'a> Scanner<'a> {
 /// Reads a number as Go does, which unlike Rust refuses a signed NaN and one that overflows.
 #[inline]
 pub fn parse_number(word: &str) -> Option<f64> {
+    // Most values are whole, and up to this many digits they are exact as floats.
+    let add_digit = |whole: i64, byte: u8| byte.is_ascii_digit().then(|| whole * 10 + i64::from(byte - b'0'));
+    if (1..=f64::DIGITS as usize).contains(&word.len())
+        && let Some(whole) = word.bytes().try_fold(0, add_digit)
+    {
+        return Some(whole as f64);
+    }
     let number: f64 = word.parse().ok()?;
     let is_spelled_out =
         || !word.bytes().any(|byte| byte.is_ascii_digit()) && (number.is_infinite() || word.len() == 3);
