@@ -33,6 +33,7 @@ pub mod internal {
     pub use crate::net::crypto_provider;
     pub use crate::otlp::{Batch, Encoding, Origin, RequestBuilder, Signal};
     pub use crate::prometheus::{Format, Page, SeriesCache, Target};
-    pub use crate::semconv::{Renames, built_in_renames};
-    pub use crate::service::Service;
+    pub use crate::semconv::check::{Checker, Conventions};
+    pub use crate::semconv::{Emit, Registry, Remap, Remap as Renames, Rules, built_in_renames};
+    pub use crate::service::{Capture, Service};
 }

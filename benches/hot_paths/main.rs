@@ -6,5 +6,5 @@ mod spans;
 #[expect(dead_code, reason = "the tests use the rest")]
 mod telemetry;
 
-criterion::criterion_group!(benches, spans::walker, samples::parser);
+criterion::criterion_group!(benches, spans::walker, spans::check, samples::parser);
 criterion::criterion_main!(benches);

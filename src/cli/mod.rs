@@ -1,5 +1,6 @@
 //! The command line.
 
+mod check;
 mod configuration;
 mod demo;
 mod preview;
@@ -7,12 +8,14 @@ mod run;
 mod targets;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use self::configuration::Configuration;
+use crate::semconv::Registry;
 use crate::{net, service};
 
 /// A telemetry collector for Kubernetes and GPU clusters.
@@ -38,6 +41,14 @@ enum Command {
     Components,
     /// Put files of OTLP, or a metrics page, through the processors and print the result
     Preview(preview::Preview),
+    /// Check telemetry against the semantic conventions, or find the queries that a remap will break
+    Check(check::Check),
+    /// Print the facts of a semantic conventions registry, as the table that Otolith has built in
+    Conventions {
+        /// A checkout of the conventions, with `model/` and `schemas/`
+        #[arg(required = true, value_name = "DIR")]
+        registries: Vec<PathBuf>,
+    },
     /// List the targets of a running Otolith, with their state and labels
     Targets(targets::Targets),
     /// Run built-in samples through a real pipeline, and show them before and after
@@ -65,6 +76,10 @@ pub fn main() -> ExitCode {
             serde_saphyr::to_string(&service::catalog()).map_err(Into::into).and_then(print)
         }
         Some(Command::Preview(preview)) => block_on(preview.run()),
+        Some(Command::Check(check)) => block_on(check.run()),
+        Some(Command::Conventions { registries }) => {
+            Registry::default().with(&registries).and_then(|registry| registry.to_table()).and_then(print)
+        }
         Some(Command::Targets(targets)) => block_on(targets.run()),
         Some(Command::Demo) => block_on(demo::run()),
     };

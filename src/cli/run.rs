@@ -22,18 +22,18 @@ pub async fn run(configuration: &Configuration) -> Result<()> {
 
 /// glibc hands freed memory back at once, so each request would fault its buffers in again. Once it
 /// has seen a block this large freed, it keeps twice as much; see `M_TRIM_THRESHOLD` in mallopt(3).
-fn keep_freed_buffers() {
+pub fn keep_freed_buffers() {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
 }
 
-struct Signals {
+pub struct Signals {
     terminate: Signal,
     interrupt: Signal,
     hangup: Signal,
 }
 
 impl Signals {
-    fn listen() -> Result<Self> {
+    pub fn listen() -> Result<Self> {
         Ok(Self {
             terminate: signal(SignalKind::terminate())?,
             interrupt: signal(SignalKind::interrupt())?,
@@ -41,7 +41,7 @@ impl Signals {
         })
     }
 
-    async fn stop(&mut self) {
+    pub async fn stop(&mut self) {
         loop {
             tokio::select! {
                 _ = self.terminate.recv() => return,

@@ -4,12 +4,13 @@ use std::error::Error;
 use std::io;
 use std::net::IpAddr;
 
-use http::HeaderValue;
+use anyhow::{anyhow, ensure};
+use http::{HeaderValue, header};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpInfo;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
-use super::{Body, Connector};
+use super::{Body, BodyReader, ClientTls, Connector, HttpUrl, Offer, Proxy};
 
 pub const USER_AGENT: HeaderValue = HeaderValue::from_static(concat!("otolith/", env!("CARGO_PKG_VERSION")));
 
@@ -17,6 +18,18 @@ pub type HttpClient = Client<Connector, Body>;
 
 pub fn http_client(connector: Connector) -> HttpClient {
     Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector)
+}
+
+/// The content of a page that is asked for once, of at most `limit` bytes.
+pub async fn get(url: &HttpUrl, accept: &'static str, limit: usize) -> anyhow::Result<Vec<u8>> {
+    let client =
+        http_client(ClientTls::default().connector(url.is_https(), Offer::Both, Proxy::default())?);
+    let request =
+        http::Request::get(url.uri()).header(header::ACCEPT, accept).header(header::USER_AGENT, USER_AGENT);
+    let response = client.request(request.body(Body::default())?).await;
+    let (head, body) = response.map_err(|error| anyhow!(explain(&error)))?.into_parts();
+    ensure!(head.status.is_success(), "it answered {}", head.status);
+    Ok(BodyReader::new(body).content(&head.headers, limit).await?)
 }
 
 /// The address that a response came from.

@@ -12,7 +12,7 @@ mod server;
 mod tls;
 
 pub use body::{Body, BodyError, BodyReader};
-pub use client::{HttpClient, USER_AGENT, explain, http_client, peer_of};
+pub use client::{HttpClient, USER_AGENT, explain, get, http_client, peer_of};
 pub use compression::{Compression, Compressor};
 pub use endpoint::{HttpUrl, ListenAddress};
 pub use gathered::Gathered;

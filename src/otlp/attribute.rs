@@ -6,14 +6,15 @@ use bytes::Bytes;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, any_value};
 use prost::Message as _;
 
+use super::ValueRef;
 use super::schema::Message;
 use super::wire::{self, Put};
 
 pub use any_value::Value as AttributeValue;
 
 pub(super) const KEY: u32 = Message::KeyValue.number("key");
-const VALUE: u32 = Message::KeyValue.number("value");
-const STRING_VALUE: u32 = Message::AnyValue.number("stringValue");
+pub(super) const VALUE: u32 = Message::KeyValue.number("value");
+pub(super) const STRING_VALUE: u32 = Message::AnyValue.number("stringValue");
 
 /// Cloning shares the bytes, so an attribute that is added to many resources is encoded once.
 #[derive(Clone, Debug)]
@@ -47,13 +48,12 @@ impl Attribute {
 
     /// The value, if it is a string.
     pub fn as_text(&self) -> Option<&str> {
-        let last = self.value_fields().last()?;
-        (last.number == STRING_VALUE).then(|| str::from_utf8(last.content()).ok())?
+        ValueRef::of_attribute(&self.encoded).text()
     }
 
     /// Whether there is no value, or only an empty string.
     pub fn is_blank(&self) -> bool {
-        self.value_fields().last().is_none_or(|last| last.number == STRING_VALUE && last.content().is_empty())
+        matches!(ValueRef::of_attribute(&self.encoded), ValueRef::Empty | ValueRef::Text([]))
     }
 
     pub fn renamed(&self, key: &str) -> Self {
@@ -64,13 +64,6 @@ impl Attribute {
 
     pub(super) fn encoded(&self) -> &[u8] {
         &self.encoded
-    }
-
-    fn value_fields(&self) -> impl Iterator<Item = wire::Field<'_>> {
-        wire::fields(&self.encoded)
-            .filter(|field| field.number == VALUE)
-            .flat_map(|value| wire::fields(value.content()))
-            .filter(|field| Message::AnyValue.field(field.number).is_some())
     }
 }
 

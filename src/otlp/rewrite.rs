@@ -5,9 +5,14 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
+
 use super::attribute::{KEY, Plain, key_of, put_renamed, split_plain};
-use super::schema::{Message, Role};
+use super::schema::{Message, RESOURCE_ATTRIBUTES, Role};
 use super::wire::{self, Field, Put};
+use super::{Group, MetricHead, NewValue, Resource, Signal, ValueRef};
+
+const SPAN_KIND: u32 = Message::Span.number("kind");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Edit<'e> {
@@ -31,28 +36,144 @@ impl<'a> KeySlot<'a, '_> {
     }
 }
 
-/// Returns the edited `source`, or `None` if `editor` changed nothing.
+/// The attributes of one resource, record, span event, link or exemplar, for an editor to look at.
+pub struct AttributeList<'l, 'a, 'e> {
+    pub message: Message,
+    /// The metric that a point or exemplar belongs to.
+    pub metric: Option<&'l MetricHead<'a>>,
+    pub slots: &'l mut [KeySlot<'a, 'e>],
+    source: &'a [u8],
+    content: Range<usize>,
+    /// Fields for the end of the message.
+    appended: &'l mut Vec<u8>,
+}
+
+impl<'a> AttributeList<'_, 'a, '_> {
+    /// Where the message begins in its group, which tells it from all others there.
+    pub fn offset(&self) -> usize {
+        self.content.start
+    }
+
+    #[inline(always)]
+    pub fn value(&self, slot: usize) -> ValueRef<'a> {
+        ValueRef::of_attribute(field_at(self.source, self.slots[slot].start).content())
+    }
+
+    pub fn span_kind(&self) -> u64 {
+        self.last_field(SPAN_KIND).and_then(|field| field.value.scalar()).map_or(0, |(_, kind)| kind)
+    }
+
+    /// The name of a span event, or the event name of a log record.
+    pub fn event_name(&self) -> Option<&'a [u8]> {
+        Some(self.last_field(self.event_name_field()?)?.content()).filter(|name| !name.is_empty())
+    }
+
+    /// Any earlier name stays in the bytes, but decoders take the last.
+    pub fn set_event_name(&mut self, name: &[u8]) {
+        if let Some(number) = self.event_name_field() {
+            self.appended.put_delimited(number, name);
+        }
+    }
+
+    pub fn add(&mut self, key: &str, value: NewValue<'_>) {
+        self.append_attribute(|out| value.put_attribute(out, key));
+    }
+
+    /// Adds the attribute in `slot` again, under another key.
+    pub fn copy(&mut self, slot: usize, key: &str) {
+        let attribute = field_at(self.source, self.slots[slot].start).content();
+        self.append_attribute(|out| put_renamed(out, attribute, key));
+    }
+
+    fn append_attribute(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        if let Some(number) = self.message.attributes() {
+            self.appended.put_nested(number, write);
+        }
+    }
+
+    fn event_name_field(&self) -> Option<u32> {
+        match self.message {
+            Message::Event => Some(const { Message::Event.number("name") }),
+            Message::LogRecord => Some(const { Message::LogRecord.number("eventName") }),
+            _ => None,
+        }
+    }
+
+    fn last_field(&self, number: u32) -> Option<Field<'a>> {
+        wire::fields(&self.source[self.content.clone()]).filter(|field| field.number == number).last()
+    }
+}
+
+/// The records of a group as an editor left them.
+pub struct Edited(pub(super) Vec<u8>);
+
+impl Group {
+    /// Shows `editor` each list of attributes below the resource. `None` if it changed nothing.
+    pub fn edited<'a, 'e>(
+        &'a self,
+        signal: Signal,
+        editor: impl FnMut(&mut AttributeList<'_, 'a, 'e>),
+    ) -> Option<Edited> {
+        edit(signal.group(), &self.body, editor).map(Edited)
+    }
+
+    pub fn accept(&mut self, Edited(body): Edited) {
+        self.body_capacity = Some(body.capacity());
+        self.body = body.into();
+    }
+}
+
+impl Resource {
+    /// `None` if `editor` changed nothing.
+    pub fn edited<'e>(&self, editor: impl FnMut(&mut AttributeList<'_, '_, 'e>)) -> Option<Self> {
+        let mut encoded = Vec::with_capacity(self.encoded_len());
+        self.encode(&mut encoded);
+        let edited = Bytes::from(edit(Message::Resource, &encoded, editor)?);
+        let mut resource = self.clone();
+        resource.remove(|_| true);
+        for attribute in wire::fields(&edited).filter(|field| field.number == RESOURCE_ATTRIBUTES) {
+            resource.merge(attribute.raw, &edited);
+        }
+        Some(resource)
+    }
+}
+
+/// [`edit`], for an editor that needs only the keys.
 pub(super) fn edit_keys<'e>(
     message: Message,
     source: &[u8],
     editor: &mut impl FnMut(&mut [KeySlot<'_, 'e>]),
 ) -> Option<Vec<u8>> {
-    let mut walk =
-        Walk { output: Output { source, consumed: 0, bytes: Vec::new() }, slots: Vec::new(), editor };
+    edit(message, source, |list| editor(list.slots))
+}
+
+/// Returns the edited `source`, or `None` if `editor` changed nothing.
+fn edit<'a, 'e>(
+    message: Message,
+    source: &'a [u8],
+    editor: impl FnMut(&mut AttributeList<'_, 'a, 'e>),
+) -> Option<Vec<u8>> {
+    let output = Output { source, consumed: 0, bytes: Vec::new() };
+    let mut walk = Walk { output, slots: Vec::new(), appended: Vec::new(), metric: None, editor };
     walk.visit(message, 0..source.len());
     walk.output.finish()
 }
 
 struct Walk<'a, 'e, E> {
     output: Output<'a>,
-    /// A stack: the keys of a record stay while those of its events are looked at.
+    /// Two stacks: what belongs to a record stays while its events are looked at.
     slots: Vec<KeySlot<'a, 'e>>,
+    appended: Vec<u8>,
+    metric: Option<MetricHead<'a>>,
     editor: E,
 }
 
-impl<'a, 'e, E: FnMut(&mut [KeySlot<'_, 'e>])> Walk<'a, 'e, E> {
+impl<'a, 'e, E: FnMut(&mut AttributeList<'_, 'a, 'e>)> Walk<'a, 'e, E> {
     fn visit(&mut self, message: Message, content: Range<usize>) {
-        let first_slot = self.slots.len();
+        if message == Message::Metric {
+            self.metric = Some(MetricHead::of(&self.output.source[content.clone()]));
+        }
+        let (first_slot, first_appended) = (self.slots.len(), self.appended.len());
         let has_children = message.role() == Role::Container || self.ask_editor(message, content.clone());
         let mut slots = first_slot..self.slots.len();
         if has_children {
@@ -67,6 +188,10 @@ impl<'a, 'e, E: FnMut(&mut [KeySlot<'_, 'e>])> Walk<'a, 'e, E> {
         }
         self.apply_before(content.end, &mut slots);
         self.slots.truncate(first_slot);
+        if self.appended.len() > first_appended {
+            self.output.replace(content.end..content.end).extend_from_slice(&self.appended[first_appended..]);
+            self.appended.truncate(first_appended);
+        }
     }
 
     /// Pushes the message's keys, with the editor's verdicts. Returns whether it has parts to visit.
@@ -89,7 +214,14 @@ impl<'a, 'e, E: FnMut(&mut [KeySlot<'_, 'e>])> Walk<'a, 'e, E> {
             }
             rest = &rest[field.raw.len()..];
         }
-        (self.editor)(&mut self.slots[first_slot..]);
+        (self.editor)(&mut AttributeList {
+            message,
+            metric: self.metric.as_ref(),
+            slots: &mut self.slots[first_slot..],
+            source: self.output.source,
+            content,
+            appended: &mut self.appended,
+        });
         has_parts
     }
 
@@ -103,7 +235,9 @@ impl<'a, 'e, E: FnMut(&mut [KeySlot<'_, 'e>])> Walk<'a, 'e, E> {
             match edit {
                 Edit::Keep => {}
                 Edit::Rename(key) => self.output.rename(start, key),
-                Edit::Remove => _ = self.output.replace(start..start + self.output.field_at(start).raw.len()),
+                Edit::Remove => {
+                    _ = self.output.replace(start..start + field_at(self.output.source, start).raw.len())
+                }
             }
         }
     }
@@ -128,15 +262,10 @@ struct Output<'a> {
     bytes: Vec<u8>,
 }
 
-impl<'a> Output<'a> {
-    #[inline(always)]
-    fn field_at(&self, start: usize) -> Field<'a> {
-        wire::fields(&self.source[start..]).next().expect("a slot stands for a field")
-    }
-
+impl Output<'_> {
     #[inline(always)]
     fn rename(&mut self, start: usize, key: &str) {
-        let attribute = self.field_at(start);
+        let attribute = field_at(self.source, start);
         let end = start + attribute.raw.len();
         match split_plain(attribute.content()) {
             // The value stays where it is, and is copied along with whatever follows it.
@@ -174,4 +303,9 @@ impl<'a> Output<'a> {
             self.bytes
         })
     }
+}
+
+#[inline(always)]
+fn field_at(source: &[u8], start: usize) -> Field<'_> {
+    wire::fields(&source[start..]).next().expect("a slot stands for a field")
 }

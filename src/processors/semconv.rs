@@ -1,48 +1,104 @@
-//! Renames legacy attributes, on resources and records.
+//! Brings legacy names up to date, and counts those that still arrive.
 
-use indexmap::IndexMap;
-use serde::Deserialize;
+use std::path::PathBuf;
 
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::config::{Parsed, Section, suggest};
 use crate::otlp::Batch;
-use crate::pipeline::{Context, Processor, Stage};
-use crate::semconv::{Renames, built_in_renames};
+use crate::pipeline::{Context, Counter, Meter, Processor, Stage};
+use crate::semconv::{Note, Registry, Remap, Rule, Rules, Target, service_of};
 
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Emit {
-    New,
+/// Past this many series of its own, the processor counts further services as one.
+const MAX_SERIES: usize = 1000;
+const MAX_LABEL_BYTES: usize = 256;
+const OTHERS: &str = "(others)";
+
+struct Semconv {
+    id: String,
+    remap: Remap,
+    meter: Meter,
+    counters: Mutex<HashMap<(Note, String, String), Counter>>,
 }
 
 pub fn build(cx: &Context<'_>) -> Option<Stage> {
-    let (None | Some(Emit::New)) = cx.config.child("emit").read().flatten();
-    let at_own = cx.config.child("rename");
-    let own: IndexMap<_, String> =
-        at_own.entries().into_iter().filter_map(|(old, at)| Some((old, at.read()?))).collect();
-    let built_in = built_in_renames();
-    for (&old, new) in &own {
-        let next = own
-            .get(new.as_str())
-            .or_else(|| built_in.iter().find(|(legacy, _)| legacy == new).map(|(_, next)| next));
-        if new.is_empty() {
-            at_own.entry(old).error("the new name is missing", "write it as `old.name: new.name`");
-        } else if let Some(next) = next.filter(|_| old != new && own.get(new.as_str()) != Some(new)) {
-            let help =
-                format!("renames do not chain: write `{next}` here, or keep that name with `{new}: {new}`");
-            at_own.entry(old).error(format!("`{new}` is itself renamed"), help);
-        }
-    }
-    // The user's rules come first, and also redirect the built-in ones that lead to their old names.
-    let redirected = |new: String| own.get(new.as_str()).cloned().unwrap_or(new);
-    let built_in = built_in
-        .into_iter()
-        .filter(|(old, _)| !own.contains_key(old.as_str()))
-        .map(|(old, new)| (old, redirected(new)));
-    let own = own.iter().map(|(&old, new)| (old.to_owned(), new.clone()));
-    Some(Stage::process(Renames::new(own.chain(built_in).filter(|(old, new)| old != new))))
+    let emit = cx.config.child("emit").read().flatten().unwrap_or_default();
+    let mut rules = read_rules(&cx.config).unwrap_or_default();
+    let own = read_renames(&rules, &cx.config.child("rename"));
+    rules.prepend(own);
+    let (id, meter) = (cx.id.to_owned(), cx.meter.clone());
+    Some(Stage::process(Semconv { id, remap: Remap::of(rules, emit), meter, counters: Mutex::default() }))
 }
 
-impl Processor for Renames {
+fn read_rules(config: &Section<'_>) -> Option<Rules> {
+    let [at_registries, at_target, at_disable] =
+        ["registries", "target", "disable"].map(|key| config.child(key));
+    if !(at_registries.is_set() || at_target.is_set() || at_disable.is_set()) {
+        return Some(Rules::stable());
+    }
+    let paths: Vec<PathBuf> = at_registries.items().iter().filter_map(Section::read).collect();
+    let target = at_target.read().flatten().map_or(Target::Stable, |Parsed(target)| target);
+    let registry =
+        Registry::built_in().with(&paths).map_err(|why| at_registries.error(format!("{why:#}"), "")).ok()?;
+    let mut rules = Rules::new(&registry, target).map_err(|why| at_target.error(why, "")).unwrap_or_default();
+
+    // Each item is a legacy name, or the start of some and then `*`.
+    let all = Rules::newest(&registry);
+    for at in at_disable.items() {
+        let Some(pattern) = at.read::<String>() else { continue };
+        let fits =
+            |name: &str| pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start));
+        if !all.names().any(fits) {
+            at.error("no rule has this legacy name", suggest(&pattern, all.names()));
+        }
+        rules.disable(fits);
+    }
+    Some(rules)
+}
+
+fn read_renames(built_in: &Rules, config: &Section<'_>) -> Vec<Rule> {
+    let read = |(old, at): (&str, Section<'_>)| Some(Rule::plain(old, at.read::<String>()?));
+    let own: Vec<_> = config.entries().into_iter().filter_map(read).collect();
+    for Rule { from: old, to: new, .. } in &own {
+        let built_in = built_in.attributes.iter().filter(|rule| rule.metrics.is_empty() && !rule.prefix);
+        let next = own.iter().chain(built_in).find(|rule| rule.from == *new).map(|rule| &rule.to);
+        if new.is_empty() {
+            config.entry(old).error("the new name is missing", "write it as `old.name: new.name`");
+        } else if let Some(next) = next.filter(|&next| next != new) {
+            let help =
+                format!("renames do not chain: write `{next}` here, or keep that name with `{new}: {new}`");
+            config.entry(old).error(format!("`{new}` is itself renamed"), help);
+        }
+    }
+    own
+}
+
+impl Processor for Semconv {
     fn process(&self, batch: &mut Batch) {
-        self.apply(batch);
+        self.remap.apply_noting(batch, |group, note, name, count| {
+            self.count(note, service_of(&group.resource), name, count);
+        });
+    }
+}
+
+impl Semconv {
+    fn count(&self, note: Note, service: &str, name: &str, count: usize) {
+        let label = |text: &str| text[..text.floor_char_boundary(MAX_LABEL_BYTES)].to_owned();
+        let (mut counters, mut key) = (self.counters.lock(), (note, label(service), label(name)));
+        if counters.len() >= MAX_SERIES && !counters.contains_key(&key) {
+            // The legacy names are few, but any metric may be left.
+            key = (note, OTHERS.to_owned(), if note == Note::Left { OTHERS.to_owned() } else { key.2 });
+        }
+        let counter = counters.entry(key).or_insert_with_key(|(_, service, name)| {
+            let (metric, help) = match note {
+                Note::Arrived => ("otolith_semconv_legacy_names", "Uses of a legacy name that arrived."),
+                Note::Left => {
+                    ("otolith_semconv_unmoved_points", "Points that could not be moved without harm.")
+                }
+            };
+            self.meter.counter(metric, help, &[("processor", &self.id), ("service", service), ("name", name)])
+        });
+        counter.add(count);
     }
 }

@@ -1,6 +1,20 @@
-//! The semantic conventions: what attributes are called now, and were called before.
+//! The semantic conventions: what things are called now, what they were called before, and whether
+//! telemetry follows them.
 
+pub mod check;
 mod key_table;
-mod renames;
+mod registry;
+mod release;
+mod remap;
+mod rules;
 
-pub use renames::{Renames, built_in_renames};
+use crate::otlp::Resource;
+
+pub use registry::Registry;
+pub use release::Release;
+pub use remap::{Emit, Note, Remap};
+pub use rules::{Rule, Rules, Target, built_in_renames};
+
+pub fn service_of(resource: &Resource) -> &str {
+    resource.text("service.name").unwrap_or("unknown_service")
+}

@@ -22,7 +22,7 @@ use crate::otlp::Signal;
 use crate::pipeline::delivery::{Delivering, Delivery};
 use crate::pipeline::{Extension, Host, Pipeline, Receiver, Routes};
 
-pub use capture::read_batches;
+pub use capture::{Capture, read_batches};
 pub use catalog::catalog;
 pub use shortcuts::Shortcuts;
 

@@ -1,5 +1,6 @@
 //! Takes OTLP. The two transports differ in framing and in how they say no; the rest is here.
 
+mod either;
 mod grpc;
 mod http;
 
@@ -31,7 +32,8 @@ struct Server {
     endpoint: ListenAddress,
     /// In bytes, before and after decompression.
     limit: usize,
-    limit_key: &'static str,
+    /// The setting that raises the limit, if there is one.
+    limit_key: Option<&'static str>,
 }
 
 pub fn build(cx: &Context<'_>) -> Option<Box<dyn Receiver>> {
@@ -67,7 +69,7 @@ impl Server {
         }
         let endpoint =
             config.child("endpoint").read().flatten().unwrap_or_else(|| ListenAddress::localhost(port));
-        Self { transport, endpoint, limit, limit_key }
+        Self { transport, endpoint, limit, limit_key: Some(limit_key) }
     }
 }
 
@@ -106,7 +108,7 @@ struct Door {
     name: String,
     intake: Intake,
     limit: usize,
-    limit_key: &'static str,
+    limit_key: Option<&'static str>,
     bad_requests: Counter,
     logs: Throttle,
 }
@@ -145,9 +147,9 @@ impl Door {
     fn note_bad_request(&self, rejection: &Rejection, peer: IpAddr) {
         self.bad_requests.add(1);
         if self.logs.fault() {
-            let fix = match rejection {
-                Rejection::Body(BodyError::TooLarge(_)) => {
-                    format!("; send less at a time, or raise `{}`", self.limit_key)
+            let fix = match (rejection, self.limit_key) {
+                (Rejection::Body(BodyError::TooLarge(_)), Some(key)) => {
+                    format!("; send less at a time, or raise `{key}`")
                 }
                 _ => String::new(),
             };

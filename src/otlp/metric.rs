@@ -1,0 +1,166 @@
+//! Work on whole metrics that leaves most of them encoded.
+
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
+use opentelemetry_proto::tonic::metrics::v1::Metric;
+use prost::Message as _;
+
+use super::attribute::key_of;
+use super::rewrite::Edited;
+use super::schema::{Message, Role};
+use super::wire::{self, Put};
+use super::{Group, split};
+
+const GROUP_SCOPES: u32 = Message::ResourceMetrics.number("scopeMetrics");
+const SCOPE_METRICS: u32 = Message::ScopeMetrics.number("metrics");
+const NAME: u32 = Message::Metric.number("name");
+const UNIT: u32 = Message::Metric.number("unit");
+const METADATA: u32 = Message::Metric.number("metadata");
+const IS_MONOTONIC: u32 = Message::Sum.number("isMonotonic");
+
+/// What a metric says of itself, apart from its points.
+#[derive(Clone, Copy, Debug)]
+pub struct MetricHead<'a> {
+    pub name: &'a str,
+    encoded: &'a [u8],
+}
+
+impl<'a> MetricHead<'a> {
+    pub(super) fn of(encoded: &'a [u8]) -> Self {
+        Self { name: text(encoded, NAME), encoded }
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        std::ptr::eq(self.encoded, other.encoded)
+    }
+
+    pub fn unit(&self) -> &'a str {
+        text(self.encoded, UNIT)
+    }
+
+    pub fn has_metadata(&self, key: &str) -> bool {
+        contents(self.encoded, METADATA).any(|entry| key_of(entry) == key.as_bytes())
+    }
+
+    /// In the words of the semantic conventions.
+    pub fn instrument(&self) -> &'static str {
+        let is_monotonic = |sum| {
+            let flag = wire::fields(sum).filter(|field| field.number == IS_MONOTONIC).last();
+            flag.and_then(|flag| flag.value.scalar()).is_some_and(|(_, bits)| bits != 0)
+        };
+        match self.data().last() {
+            Some((Message::Sum, sum)) if is_monotonic(sum) => "counter",
+            Some((Message::Sum, _)) => "updowncounter",
+            Some((Message::Histogram | Message::ExponentialHistogram, _)) => "histogram",
+            Some((Message::Summary, _)) => "summary",
+            _ => "gauge",
+        }
+    }
+
+    fn data(&self) -> impl Iterator<Item = (Message, &'a [u8])> + use<'a> {
+        children(Message::Metric, self.encoded, Role::Container)
+    }
+
+    fn points(&self) -> impl Iterator<Item = (Message, &'a [u8])> + use<'a> {
+        self.data().flat_map(|(message, data)| children(message, data, Role::Record))
+    }
+}
+
+impl Group {
+    /// In each scope that has a metric whose name `is_wanted`, decodes all that `is_related` picks.
+    /// `replace` answers for each with what takes its place, or with `None` to keep it as it came.
+    pub fn replace_metrics(
+        &mut self,
+        is_wanted: impl Fn(&[u8]) -> bool,
+        is_related: impl Fn(&[u8]) -> bool,
+        mut replace: impl FnMut(Vec<Metric>) -> Vec<Option<Vec<Metric>>>,
+    ) {
+        let mut replacements = HashMap::default();
+        for scope in contents(&self.body, GROUP_SCOPES) {
+            let encoded: Vec<_> =
+                contents(scope, SCOPE_METRICS).filter(|it| is_related(last(it, NAME))).collect();
+            if encoded.iter().any(|metric| is_wanted(last(metric, NAME))) {
+                // Whatever prost would refuse was refused on entry.
+                let answers =
+                    replace(encoded.iter().map(|&it| Metric::decode(it).unwrap_or_default()).collect());
+                replacements
+                    .extend(encoded.iter().zip(answers).filter_map(|(it, new)| Some((it.as_ptr(), new?))));
+            }
+        }
+        if replacements.is_empty() {
+            return;
+        }
+        let mut body = Vec::with_capacity(self.body.len() + self.body.len() / 8);
+        for field in wire::fields(&self.body) {
+            if field.number != GROUP_SCOPES {
+                body.extend_from_slice(field.raw);
+                continue;
+            }
+            body.put_nested(GROUP_SCOPES, |body| {
+                for field in wire::fields(field.content()) {
+                    match replacements.get(&field.content().as_ptr()) {
+                        None => body.extend_from_slice(field.raw),
+                        Some(new) => {
+                            new.iter().for_each(|it| body.put_delimited(SCOPE_METRICS, &it.encode_to_vec()))
+                        }
+                    }
+                }
+            });
+        }
+        let records = split::count(Message::ResourceMetrics, &body);
+        *self = Self::new(std::mem::take(&mut self.resource), self.origin.clone(), body, records);
+    }
+
+    /// The offsets, in order, of those points of this group of metrics whose series `edited` would
+    /// make the same as another.
+    pub fn merged_series(&self, Edited(edited): &Edited) -> Vec<usize> {
+        let hasher = RandomState::default();
+        let series = |(message, point): (Message, &[u8])| {
+            let attributes = wire::fields(point).filter(|field| Some(field.number) == message.attributes());
+            attributes.fold(0u64, |sum, attribute| sum.wrapping_add(hasher.hash_one(attribute.content())))
+        };
+        let (mut points, mut merged) = (Vec::new(), Vec::new());
+        for (before, after) in
+            metrics(&self.body).zip(metrics(edited)).filter(|(a, b)| a.encoded != b.encoded)
+        {
+            points.clear();
+            points.extend(after.points().map(series).zip(before.points()));
+            points.sort_unstable_by_key(|&(series, _)| series);
+            for alike in points.chunk_by(|(one, _), (other, _)| one == other).filter(|alike| alike.len() > 1)
+            {
+                let first = series(alike[0].1);
+                if alike.iter().any(|&(_, point)| series(point) != first) {
+                    merged.extend(
+                        alike.iter().map(|(_, (_, point))| point.as_ptr().addr() - self.body.as_ptr().addr()),
+                    );
+                }
+            }
+        }
+        merged.sort_unstable();
+        merged
+    }
+}
+
+fn metrics(body: &[u8]) -> impl Iterator<Item = MetricHead<'_>> {
+    contents(body, GROUP_SCOPES).flat_map(|scope| contents(scope, SCOPE_METRICS)).map(MetricHead::of)
+}
+
+fn children(message: Message, encoded: &[u8], role: Role) -> impl Iterator<Item = (Message, &[u8])> {
+    wire::fields(encoded).filter_map(move |field| {
+        Some((message.child(field.number).filter(|it| it.role() == role)?, field.content()))
+    })
+}
+
+fn contents(message: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
+    wire::fields(message).filter(move |field| field.number == number).map(|field| field.content())
+}
+
+fn last(message: &[u8], number: u32) -> &[u8] {
+    contents(message, number).last().unwrap_or_default()
+}
+
+fn text(message: &[u8], number: u32) -> &str {
+    str::from_utf8(last(message, number)).unwrap_or_default()
+}

@@ -1,0 +1,164 @@
+//! What must hold for every rule of `semconv`, and its settings and counters.
+
+use std::collections::BTreeSet;
+
+use otolith::internal::{Batch, Emit, Encoding, Origin, Registry, Remap, Rules, Signal};
+use serde_json::{Map, Value, json};
+
+use super::cases::request;
+use crate::support::assert_has;
+use crate::support::client::{post, send};
+use crate::support::otolith::{Folder, Otolith, relay};
+use crate::support::telemetry::{Export, span, texts, traces};
+
+fn rule_sets() -> [Rules; 4] {
+    let registry = Registry::built_in();
+    ["stable", "latest", "1.26", "1.45"].map(|target| Rules::new(&registry, target.parse().unwrap()).unwrap())
+}
+
+fn batch(short: &Value) -> Batch {
+    let (signal, json) = request(short);
+    Batch::decode(signal, Encoding::Json, json.into(), &Origin::default()).unwrap()
+}
+
+#[test]
+fn no_rule_leads_to_a_name_that_another_leads_from() {
+    for Rules { attributes, metrics, .. } in rule_sets() {
+        for rules in [attributes, metrics] {
+            for (rule, next) in rules.iter().flat_map(|rule| rules.iter().map(move |next| (rule, next))) {
+                let applies = next.metrics.is_empty() || next.metrics == rule.metrics;
+                assert!(!(rule.to == next.from && next.from != next.to && applies), "{rule:?}\n{next:?}");
+            }
+        }
+    }
+}
+
+/// Lists of attributes from a few neighbouring rules, whose names and values are likely to meet.
+fn attribute_lists(rules: &Rules, random: &mut fastrand::Rng) -> Vec<Value> {
+    let near = &rules.attributes[random.usize(..rules.attributes.len().min(70) - 8)..][..8];
+    let names = near.iter().flat_map(|rule| {
+        let names =
+            [Some(&rule.from), Some(&rule.to), rule.with.as_ref(), rule.and.as_ref()].into_iter().flatten();
+        names.map(|name| format!("{name}{}", if rule.prefix { ".key" } else { "" }))
+    });
+    let names: Vec<_> = names.collect();
+    let mut values =
+        vec![json!(4), json!(["a"]), json!(""), json!("a.b|c/d"), json!("//u:p@h:80/?q"), json!("h:80")];
+    values.extend(
+        near.iter()
+            .flat_map(|rule| rule.values.iter().take(2))
+            .flat_map(|(old, new)| [json!(old), json!(new)]),
+    );
+    let mut list = |length| {
+        let pair = |_| (random.choice(&names).unwrap().clone(), random.choice(&values).unwrap().clone());
+        Value::from(Map::from_iter((0..length).map(pair)))
+    };
+    (0..12).map(|index| list(1 + index / 3)).collect()
+}
+
+#[test]
+fn a_second_pass_changes_nothing_and_no_keys_or_series_collide() {
+    let (mut changed, mut random) = (0, fastrand::Rng::with_seed(1));
+    for (rules, emit) in rule_sets().iter().flat_map(|rules| [(rules, Emit::New), (rules, Emit::Both)]) {
+        let remap = Remap::of(rules.clone(), emit);
+        for round in 0..150 {
+            let records = attribute_lists(rules, &mut random).into_iter().zip(0..);
+            let records = Value::from_iter(
+                records.map(|(list, index)| json!({ "kind": index % 6, "attributes": list })),
+            );
+            let short = match round % 3 {
+                0 => json!({ "spans": records }),
+                1 => json!({ "logs": records }),
+                _ => json!({ "metric": { "name": "http.client.calls", "sum": { "dataPoints": records } } }),
+            };
+            let mut batch = batch(&short);
+            let mut passes = [(); 3].map(|()| {
+                let before = Export::of_batch(&batch);
+                remap.apply(&mut batch);
+                before
+            });
+            assert!(
+                passes[1] == passes[2],
+                "{emit:?}: {short}\n{}",
+                String::from_utf8_lossy(&passes[2].to_json())
+            );
+            changed += usize::from(passes[0] != passes[1]);
+            let [before, after, _] = passes.each_mut().map(|export| {
+                let lists = export.record_attributes_mut();
+                assert!(lists.iter().all(|list| texts(list).len() == list.len()), "a key twice: {short}");
+                BTreeSet::from_iter(lists.into_iter().map(|list| texts(list))).len()
+            });
+            assert!(batch.signal() != Signal::Metrics || before == after, "{emit:?}: {short}");
+        }
+    }
+    assert!(changed > 1000, "only {changed} requests changed");
+}
+
+#[test]
+fn each_plain_rule_moves_its_name() {
+    let [_, latest, ..] = rule_sets();
+    let remap = Remap::of(latest.clone(), Emit::New);
+    let remapped = |short: Value| {
+        let mut batch = batch(&short);
+        remap.apply(&mut batch);
+        Export::of_batch(&batch)
+    };
+    let metric = |name: &str, unit: &Option<String>, attributes: Value| json!({ "metric": { "name": name, "unit": unit, "gauge": { "dataPoints": [{ "attributes": attributes }] } } });
+    let plain = latest.attributes.iter().filter(|rule| !rule.changes_value() && !rule.depends_on_place());
+    let mut count = 0;
+    for rule in plain.filter(|rule| rule.unless.is_empty()) {
+        let [old, new] =
+            [&rule.from, &rule.to].map(|name| format!("{name}{}", if rule.prefix { ".x" } else { "" }));
+        let name = rule.metrics.first().map_or("any", String::as_str);
+        assert_eq!(
+            remapped(metric(name, &None, json!({ &old: 1 }))),
+            Export::of_batch(&batch(&metric(name, &None, json!({ new: 1 })))),
+            "{old}"
+        );
+        count += 1;
+    }
+    for rule in latest.metrics.iter().filter(|rule| rule.add.is_empty()) {
+        let [old, new] = [&rule.from, &rule.to].map(|name| metric(name, &rule.unit, json!({})));
+        assert_eq!(remapped(old), Export::of_batch(&batch(&new)), "{}", rule.from);
+        count += 1;
+    }
+    assert!(count > 250, "{count}");
+}
+
+#[test]
+fn bad_settings_say_what_to_write() {
+    for (settings, expected) in [
+        ("{target: newest}", "write `stable`, `latest` or a release"),
+        ("{target: 1.99.0}", "the newest release that Otolith knows is 1.45.0"),
+        ("{disable: [http.metod]}", "did you mean `http.method`?"),
+        ("{emit: old}", "both"),
+        ("{registries: [/nonexistent]}", "/nonexistent"),
+    ] {
+        let config = format!("yaml:{}", relay(&format!("{{semconv: {settings}}}"), "{debug: }"));
+        assert_has(&Folder::new().run(&["validate", "--config", &config]).failure(1), &[expected]);
+    }
+}
+
+#[tokio::test]
+async fn legacy_names_are_counted_by_service() {
+    let otolith = Otolith::start(&relay("{semconv: }", "{debug: }"), &[]).await;
+    let address = otolith.http().await;
+    send(
+        address,
+        &traces(&[("service.name", "cart"), ("k8s.pod.labels.app", "a")], (0..3).map(span).collect()),
+    )
+    .await;
+    send(address, &traces(&[("service.name", "pay")], vec![span(0)])).await;
+    let unitless =
+        json!({ "metric": { "name": "http.server.duration", "histogram": { "dataPoints": [{}, {}] } } });
+    post(address, "/v1/metrics", &[("content-type", "application/json")], request(&unitless).1).await;
+    for (counter, service, name, count) in [
+        ("legacy_names", "cart", "http.method", 3),
+        ("legacy_names", "cart", "k8s.pod.labels", 1),
+        ("legacy_names", "pay", "http.url", 1),
+        ("unmoved_points", "unknown_service", "http.server.duration", 2),
+    ] {
+        let labels = [("service", service), ("name", name)];
+        assert_eq!(otolith.metric(&format!("otolith_semconv_{counter}"), &labels).await, count, "{name}");
+    }
+}
