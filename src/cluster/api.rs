@@ -170,9 +170,7 @@ impl Setbacks {
                 None if is_absent && !kind.versions.is_empty() => {
                     tracing::debug!("{address} serves no {kind}")
                 }
-                None if is_absent => {
-                    tracing::warn!("{address} serves no {kind}; install their CustomResourceDefinition")
-                }
+
                 _ => tracing::warn!("{cause}"),
             }
         } else if fault.code() != Some(410) && server.outages.fault() {

@@ -12,8 +12,8 @@ use futures_util::future::{join_all, try_join_all};
 use indexmap::IndexMap;
 use tokio::time::timeout;
 
-use super::objects::{Kind, Object};
-use super::sources::Sources;
+use super::objects::Object;
+use super::sources::{Sources, WatchId};
 use super::store::Projection;
 use super::{Access, Cluster, Health, Query, Scope, Store};
 
@@ -28,7 +28,7 @@ pub struct Clusters {
     default_scope: Scope,
     clusters: RefCell<Vec<Rc<Cluster>>>,
     sources: Sources,
-    stores: RefCell<IndexMap<(Access, Kind, Query), Arc<dyn Any + Send + Sync>>>,
+    stores: RefCell<IndexMap<WatchId, Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Clusters {

@@ -29,6 +29,6 @@ pub use mirror::{Changes, Health};
 pub use plan::Cluster;
 pub use pod::{Description, Pod};
 pub use pods::Pods;
-pub use scope::{Query, Scope, own_node};
+pub use scope::{Query, Scope, known_node, own_node};
 pub use store::Store;
 pub use workload::{Workload, owners};

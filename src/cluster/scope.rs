@@ -38,9 +38,14 @@ impl Scope {
     }
 }
 
-/// The node that this process runs on, for the setting `at` that asks for it.
+/// The node that this process runs on, if it has been told.
+pub fn known_node() -> Option<String> {
+    std::env::var(NODE_VARIABLE).ok().filter(|node| !node.is_empty())
+}
+
+/// The same, for the setting `at` that cannot do without.
 pub fn own_node(at: &Section<'_>) -> Option<String> {
-    let node = std::env::var(NODE_VARIABLE).ok().filter(|node| !node.is_empty());
+    let node = known_node();
     if node.is_none() {
         at.error(format!("{NODE_VARIABLE} is not set"), "set it from `spec.nodeName` in the pod's `env`");
     }

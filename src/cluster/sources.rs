@@ -15,12 +15,13 @@ use super::objects::{Kind, Object};
 use super::watch::{Source, Watch};
 use super::{Access, Query, snapshot};
 
+pub(super) type WatchId = (Access, Kind, Query);
 /// Each API server, or why it was not found.
 pub(super) type Servers = IndexMap<Access, Result<Arc<ApiServer>, String>>;
 
 #[derive(Default)]
 pub(super) struct Sources {
-    watches: RefCell<IndexMap<(Access, Kind, Query), Box<dyn Source>>>,
+    watches: RefCell<IndexMap<WatchId, Box<dyn Source>>>,
     fetches: RefCell<Vec<(Access, Box<dyn Source>)>>,
     /// Where the start fails if there is no cluster. Other users can do without.
     needed: RefCell<IndexSet<Access>>,

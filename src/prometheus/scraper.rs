@@ -93,6 +93,10 @@ impl Scraper {
         self.cache.move_to(target);
     }
 
+    pub fn use_client(&mut self, client: Arc<Client>) {
+        self.client = client;
+    }
+
     /// Stale markers for everything that the target had.
     pub fn end(self) -> Batch {
         self.cache.end(SystemTime::now()).into_batch(&self.origin)

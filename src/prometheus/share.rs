@@ -3,9 +3,9 @@
 use serde::Deserialize;
 
 use super::{Labels, relabel};
+use crate::cluster::own_node;
 use crate::config::Section;
 
-const NODE_VARIABLE: &str = "K8S_NODE_NAME";
 /// Where discovery tells a target's node, the most telling first.
 pub(super) const NODE_LABELS: [&str; 4] = [
     "__meta_kubernetes_pod_node_name",
@@ -55,15 +55,7 @@ impl Share {
         let node = match at_targets.read().flatten().unwrap_or_default() {
             Targets::All => None,
             Targets::Nodeless => Some(String::new()),
-            Targets::NodeLocal => {
-                std::env::var(NODE_VARIABLE).ok().filter(|node| !node.is_empty()).or_else(|| {
-                    at_targets.error(
-                        format!("{NODE_VARIABLE} is not set"),
-                        "set it from `spec.nodeName` in the pod's `env`",
-                    );
-                    None
-                })
-            }
+            Targets::NodeLocal => own_node(&at_targets),
         };
         Self { node, shard: config.child("shard").read().flatten() }
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::page::{Gpu, Labelled, Vendor};
-use crate::cluster::Pod;
 use crate::cluster::names::{NODE_NAME, POD_NAME, POD_UID};
 use crate::cluster::signals::{Device, DeviceId, Kubelet, Signals};
+use crate::cluster::{Pod, known_node};
 use crate::otlp::Group;
 
 #[derive(Clone, Copy)]
@@ -64,11 +64,7 @@ pub struct Finder {
 
 impl Finder {
     pub fn new(signals: Arc<Signals>, kubelet: Arc<Kubelet>) -> Self {
-        Self {
-            signals,
-            kubelet,
-            own_node: std::env::var("K8S_NODE_NAME").ok().filter(|node| !node.is_empty()),
-        }
+        Self { signals, kubelet, own_node: known_node() }
     }
 
     pub fn holding(&self, gpu: &Gpu, exporter: &Group) -> Holding {

@@ -6,14 +6,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use hyper::body::Incoming;
 use hyper_util::client::proxy::matcher::Matcher;
 use serde::Deserialize;
 
-use super::Client;
 use crate::config::{Secret, Section};
 use crate::files;
-use crate::net::{Body, ClientTls, Headers, HttpUrl, Offer, Proxy, TlsVersion};
+use crate::net::{ClientTls, Headers, HttpUrl, Offer, Proxy, TlsVersion};
 
 const MAX_SECRET_BYTES: usize = 1 << 20;
 
@@ -155,14 +153,6 @@ impl ClientConfig {
             .flat_map(|Transport { tls, .. }| [&tls.ca_file, &tls.cert_file, &tls.key_file]);
         credentials.any(|credential| matches!(credential, Credential::File(_)))
             || certificates.any(Option::is_some)
-    }
-}
-
-impl Client {
-    /// One request with the configured credentials, whose answer may have any status.
-    pub async fn send(&self, mut request: http::Request<Body>) -> Result<http::Response<Incoming>> {
-        request.headers_mut().extend(self.credentials().await?);
-        self.connections.send(&self.config.transport, request).await
     }
 }
 

@@ -40,6 +40,12 @@ impl Client {
         Self { config, connections: Connections::default(), tokens: Tokens::default() }
     }
 
+    /// One request with the configured credentials, whose answer may have any status.
+    pub async fn send(&self, mut request: http::Request<Body>) -> Result<http::Response<Incoming>> {
+        request.headers_mut().extend(self.credentials().await?);
+        self.connections.send(&self.config.transport, request).await
+    }
+
     pub async fn get(&self, first: &HttpUrl, headers: &HeaderMap) -> Result<Answer> {
         let (mut url, mut peer, mut credentials) = (first.clone(), None, self.credentials().await?);
         for hop in 0..=MAX_REDIRECTS {

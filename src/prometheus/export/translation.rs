@@ -87,7 +87,9 @@ impl Translation {
         point.attributes.extend(resource.iter().filter(|pair| is_news(&pair.key)).map(Attribute::from));
         point.numbers.unix_nanos = unix_nanos;
         let shared = &of_resource[usize::from(has_scraped)];
-        if described.is_first((shared.get("job"), shared.get("instance")), unix_nanos, &point.attributes) {
+        // With neither label, no series could be joined to it.
+        let target = (shared.get("job"), shared.get("instance"));
+        if target != Default::default() && described.is_first(target, unix_nanos, &point.attributes) {
             self.target_info(point, shared, flattener)?;
         }
         flattener.take_latest_unix_nanos();

@@ -165,32 +165,33 @@ impl Task {
                 scraper.scrape(is_over_limit.then_some("the job has more targets than `target_limit`")).await
             };
             tokio::select! {
-                (batch, outcome) = next_scrape => {
-                    self.outlet.left_out.add(outcome.series_left_out);
-                    *self.last.lock() = Some(outcome);
-                    // A refusal is counted and logged where it happens, and the next scrape is the retry.
-                    _ = self.outlet.intake.submit(batch);
-                }
-                change = self.changed.recv() => match change.map(|change| *change) {
-                    None => return self.end(scraper),
-                    Some(Change::Move(target)) => {
-                        ticks = schedule(Instant::now(), &target);
-                        scraper.move_to(target);
-                    }
-                    Some(Change::Reconnect(target, client)) => {
-                        // Keeping the schedule keeps the job's targets spread over the interval.
-                        if ticks.period() != target.interval {
-                            ticks = schedule(Instant::now(), &target);
-                        }
-                        scraper = Scraper::new(target, client);
-                    }
-                    Some(Change::Restart(target, client)) => {
-                        self.end(scraper);
-                        ticks = schedule(Instant::now() + AFTER_STALE_MARKERS, &target);
-                        scraper = Scraper::new(target, client);
-                    }
-                }
+                            (batch, outcome) = next_scrape => {
+                                self.outlet.left_out.add(outcome.series_left_out);
+                                *self.last.lock() = Some(outcome);
+                                // A refusal is counted and logged where it happens, and the next scrape is the retry.
+                                _ = self.outlet.intake.submit(batch);
+                            }
+                            change = self.changed.recv() => match change.map(|change| *change) {
+                                None => return self.end(scraper),
+                                Some(Change::Move(target)) => {
+                                    ticks = schedule(Instant::now(), &target);
+                                    scraper.move_to(target);
+                                }
+                                Some(Change::Reconnect(target, client)) => {
+                                    // Keeping the schedule keeps the job's targets spread over the interval.
+                                    if ticks.period() != target.interval {
+                                        ticks = schedule(Instant::now(), &target);
+                                    }
+            scraper.move_to(target);
+            scraper.use_client(client);
             }
+            Some(Change::Restart(target, client)) => {
+                                    self.end(scraper);
+                                    ticks = schedule(Instant::now() + AFTER_STALE_MARKERS, &target);
+                                    scraper = Scraper::new(target, client);
+                                }
+                            }
+                        }
         }
     }
 
