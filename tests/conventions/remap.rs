@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use otolith::internal::{Batch, Emit, Encoding, Origin, Registry, Remap, Rules, Signal};
+use otolith::internal::{
+    Batch, Checker, Conventions, Emit, Encoding, Origin, Registry, Remap, Rules, Signal,
+};
 use serde_json::{Map, Value, json};
 
 use super::cases::request;
 use crate::support::assert_has;
 use crate::support::client::{post, send};
+use crate::support::generate::Generator;
 use crate::support::otolith::{Folder, Otolith, relay};
 use crate::support::telemetry::{Export, span, texts, traces};
 
@@ -161,4 +164,30 @@ async fn legacy_names_are_counted_by_service() {
         let labels = [("service", service), ("name", name)];
         assert_eq!(otolith.metric(&format!("otolith_semconv_{counter}"), &labels).await, count, "{name}");
     }
+}
+
+#[test]
+fn requests_of_any_shape_can_be_checked_and_stay_valid_when_remapped() {
+    let conventions = Conventions::load(&[], true).unwrap();
+    let (mut checker, mut records) = (Checker::new(&conventions), 0);
+    let remaps = [Emit::New, Emit::Both].map(|emit| Remap::of(Rules::latest(&Registry::built_in()), emit));
+    for seed in 0..400 {
+        let mut generator = Generator::wild(seed);
+        let request = generator.any_request();
+        let decode = |bytes| Batch::decode(request.signal(), Encoding::Protobuf, bytes, &Origin::default());
+        for round in 0..10 {
+            let mut bytes = request.encode();
+            if round > 0 {
+                generator.corrupt(&mut bytes);
+            }
+            let Ok(mut batch) = decode(bytes) else { continue };
+            checker.check(&batch, "");
+            let count = batch.records();
+            remaps[round % 2].apply(&mut batch);
+            let remapped = decode(batch.to_request().encode(Encoding::Protobuf).concat());
+            assert_eq!(remapped.unwrap().records(), count, "seed {seed}, round {round}");
+            records += count as u64;
+        }
+    }
+    assert!(records > 1000 && checker.records() == records, "{records}");
 }
