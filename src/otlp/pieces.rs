@@ -46,6 +46,7 @@ fn read_message(input: &mut dyn BufRead, path: &[u32], piece: usize, emit: &mut 
         } else {
             let is_small = (part.len() as u64).saturating_add(length) <= MAX_REQUEST_BYTES as u64;
             ensure!(is_small, "it is not OTLP, or has a part of over {} MiB", MAX_REQUEST_BYTES >> 20);
+            part.reserve((length as usize).min(piece));
             content.read_to_end(&mut part)?;
             if !is_child && tag >> 3 == 1 {
                 ensure!(!is_cut, "a resource or scope follows its records, in a request too large to hold");

@@ -30,6 +30,13 @@ struct SpanShape {
     server: Option<String>,
 }
 
+/// A [`SpanShape`] with its names looked up.
+struct SpanConventions {
+    any_of: Vec<usize>,
+    client: Option<(String, Definition)>,
+    server: Option<(String, Definition)>,
+}
+
 pub struct Conventions {
     pub(super) registry: Registry,
     pub(super) rules: Rules,
@@ -38,8 +45,7 @@ pub struct Conventions {
     spellings: Spellings,
     /// Numbers the registry's attributes.
     pub(super) numbers: HashMap<String, usize>,
-    /// Each with the numbers of its `any_of`.
-    spans: Vec<(Vec<usize>, SpanShape)>,
+    spans: Vec<SpanConventions>,
     namespaces: HashSet<String>,
     /// The first words under which only the registry may name things.
     reserved: HashSet<String>,
@@ -53,8 +59,12 @@ impl Conventions {
             serde_saphyr::from_str(include_str!("../../../conformance/recognition.yaml"))?;
         let registry = Registry::built_in().with(registries)?;
         let numbers: HashMap<_, _> = registry.attributes.keys().cloned().zip(0..).collect();
-        let numbered = |shape: SpanShape| {
-            (shape.any_of.iter().filter_map(|it| numbers.get(it).copied()).collect(), shape)
+        let defined =
+            |id: Option<String>| id.and_then(|id| Some((id.clone(), registry.spans.get(&id)?.clone())));
+        let looked_up = |SpanShape { any_of, client, server }| SpanConventions {
+            any_of: any_of.iter().filter_map(|name| numbers.get(name).copied()).collect(),
+            client: defined(client),
+            server: defined(server),
         };
         let current = || {
             let all = registry.attributes.iter().chain(&registry.metrics).chain(&registry.events);
@@ -65,7 +75,7 @@ impl Conventions {
         let roots = own.filter_map(|(name, _)| namespaces(name).last().map(str::to_owned));
         let rules = Rules::latest(&registry);
         Ok(Self {
-            spans: spans.into_iter().map(numbered).collect(),
+            spans: spans.into_iter().map(looked_up).collect(),
             namespaces: current().flat_map(|(name, _)| namespaces(name)).map(str::to_owned).collect(),
             reserved: roots.filter(|root| !shared_namespaces.contains(root)).collect(),
             spellings: Spellings::new(&rules),
@@ -97,13 +107,13 @@ impl Conventions {
         has: impl Fn(usize) -> bool,
         place: impl FnOnce() -> Place,
     ) -> Option<(&str, &Definition)> {
-        let (_, shape) = self.spans.iter().find(|(any_of, _)| any_of.iter().any(|&number| has(number)))?;
-        let id = match place() {
+        let shape = self.spans.iter().find(|shape| shape.any_of.iter().any(|&number| has(number)))?;
+        let (id, definition) = match place() {
             Place::ClientSpan => shape.client.as_ref(),
             Place::ServerSpan => shape.server.as_ref(),
             _ => None,
         }?;
-        Some((id, self.registry.spans.get(id)?))
+        Some((id, definition))
     }
 
     pub(super) fn judge(&self, subject: Subject, name: &str, place: Place) -> Vec<Verdict> {

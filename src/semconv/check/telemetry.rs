@@ -13,7 +13,7 @@ use super::demands;
 use super::finding::{Finding, Level, Outcome, Verdict};
 use crate::otlp::schema::{Message, Role};
 use crate::otlp::{AttributeList, Batch, MetricHead, PerSignal, Resource, Signal};
-use crate::semconv::registry::{Definition, Subject};
+use crate::semconv::registry::{Definition, Requirement, Subject};
 use crate::semconv::rules::{Place, Rule};
 use crate::semconv::service_of;
 
@@ -54,11 +54,19 @@ impl Totals {
 #[derive(Default)]
 struct Sender<'c> {
     names: [HashMap<Box<[u8]>, Judged<'c>>; Kind::COUNT],
-    /// By the address of a convention: the number of each of its attributes, and the finding for
-    /// its lack once there is one.
-    wanted: HashMap<usize, Vec<(usize, Option<usize>)>>,
+    /// By the address of a convention.
+    wanted: HashMap<usize, Vec<Wanted<'c>>>,
     /// Indexes into the findings, by id and name.
     findings: HashMap<&'static str, HashMap<String, usize>>,
+}
+
+/// An attribute that a convention asks for.
+struct Wanted<'c> {
+    name: &'c str,
+    requirement: Requirement,
+    number: usize,
+    /// For its lack, once there is one.
+    finding: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -272,12 +280,18 @@ impl<'c> Visit<'_, 'c> {
         let key = std::ptr::from_ref(definition).addr();
         let mut wanted = std::mem::take(self.sender.wanted.entry(key).or_default());
         if wanted.is_empty() {
-            wanted.extend(definition.requirements().map(|(name, _)| (numbers[name], None)));
+            let want = |(name, requirement): (&'c str, _)| Wanted {
+                name,
+                requirement,
+                number: numbers[name],
+                finding: None,
+            };
+            wanted.extend(definition.requirements().map(want));
         }
-        for ((number, finding), (name, requirement)) in wanted.iter_mut().zip(definition.requirements()) {
+        for Wanted { name, requirement, number, finding } in &mut wanted {
             if self.totals.last_seen[*number] != self.totals.lists {
                 let finding =
-                    *finding.get_or_insert_with(|| self.open(demands::absent(name, requirement, holder)));
+                    *finding.get_or_insert_with(|| self.open(demands::absent(name, *requirement, holder)));
                 self.totals.findings[finding].count += 1;
             }
         }
