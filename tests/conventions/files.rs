@@ -118,3 +118,12 @@ fn a_resource_behind_records_that_were_cut_off_is_refused() {
         &["follows its records"],
     );
 }
+
+#[test]
+fn an_empty_file_of_queries_is_passed_over_unless_there_is_no_other() {
+    let folder = Folder::new();
+    folder.write("empty.yaml", "");
+    assert_has(&folder.run(&["check", "--queries", "."]).failure(2), &["it is empty"]);
+    folder.write("rules.yaml", "expr: up");
+    assert_has(&folder.run(&["check", "--queries", "."]).success(), &["checked 1 file:"]);
+}

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use otolith::internal::Signal;
+use rustix::process::{self, Pid};
 use tonic::Code;
 
 use super::{legacy_span_violations, violations};
@@ -96,4 +97,27 @@ fn a_command_that_sends_nothing_fails_and_stays_out_of_the_report() {
         &Folder::new().run(&["check", "--", "/nonexistent"]).failure(2),
         &["cannot run `/nonexistent`"],
     );
+}
+
+#[tokio::test]
+async fn a_signal_ends_the_command_and_still_gives_a_report() {
+    for (signal, on_term) in [(process::Signal::TERM, "exit 0"), (process::Signal::INT, "true")] {
+        let script = format!(
+            r#"trap 'echo asked to stop; {on_term}' TERM; echo "pid $$ $OTEL_EXPORTER_OTLP_ENDPOINT"
+            turns=0; while [ $((turns += 1)) -lt 1000 ]; do sleep 0.02; done"#
+        );
+        let mut check = Process::spawn(&mut command(&["check", "--", "/bin/sh", "-c", &script]));
+        let line = check.line_with("pid ").await;
+        let (pid, address) = line["pid ".len()..].split_once(" http://").unwrap();
+        send(address.parse().unwrap(), &spans(0..1)).await;
+        check.signal(signal);
+        check.line_with("asked to stop").await;
+        if on_term == "true" {
+            check.signal(signal);
+        }
+        check.line_with("a signal stopped the check").await;
+        assert!(process::test_kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap()).is_err());
+        assert_eq!(check.exit().await, Some(2));
+        assert_has(&check.output(), &["`http.method` is deprecated"]);
+    }
 }

@@ -3,6 +3,7 @@
 mod cases;
 mod files;
 mod live;
+mod own_names;
 mod registries;
 mod remap;
 mod reports;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::cases::request;
-use super::{report, violations};
+use super::{findings, report, violations};
 use crate::support::assert_has;
 use crate::support::otolith::{BINARY, Folder};
 
@@ -126,5 +126,77 @@ fn the_github_action_passes_its_inputs_as_they_are() {
     assert_eq!(run(json!({ "files": format!("{file}\n\n{file}\n") })).status.code(), Some(1));
     assert_has(&std::fs::read_to_string(folder.path("otolith.sarif")).unwrap(), &["4 times in traces"]);
     assert_eq!(run(json!({ "files": file, "fail-on": "none" })).status.code(), Some(0));
+    assert_eq!(run(json!({ "files": file, "fail-on": "nothing" })).status.code(), Some(2));
+    assert!(!std::fs::exists(folder.path("otolith.sarif")).unwrap());
     assert_has(&String::from_utf8(run(json!({ "run": "exit 7" })).stderr).unwrap(), &["exit status: 7"]);
+}
+
+#[test]
+fn junit_holds_only_what_xml_allows() {
+    let folder = Folder::new();
+    let given = json!({ "resource": { "service.name": "a\nb" }, "span": { "attributes": { "http.\u{ffff}\u{fffe}": 1 } } });
+    let junit = folder.run(&["check", "--format", "junit", &folder.write("in", request(&given).1)]).stdout;
+    assert_has(&junit, &["classname=\"a b\"", "name=\"missing_attribute http.  \""]);
+    assert!(!junit.contains(['\u{fffe}', '\u{ffff}']));
+}
+
+#[test]
+fn a_message_names_every_successor() {
+    let folder = Folder::new();
+    let file = capture(
+        &folder,
+        "cart",
+        json!({ "net.peer.name": "a", "net.host.name": "b", "http.flavor": "QUIC" }),
+    );
+    assert_has(
+        &folder.run(&["check", &file]).stdout,
+        &[
+            "`net.peer.name` is deprecated; use `server.address`, or `client.address` on the server's side (",
+            "`net.host.name` is deprecated; use `server.address`, but not on the client's side (",
+            ", or `network.protocol.name` for QUIC and SPDY (",
+        ],
+    );
+}
+
+#[test]
+fn the_lack_of_one_attribute_is_a_finding_for_each_holder() {
+    let folder = Folder::new();
+    let span = json!({ "span": { "kind": 2, "attributes": { "url.path": "/", "url.scheme": "http" } } });
+    let points = json!({ "dataPoints": [{ "attributes": { "url.scheme": "http" } }] });
+    let sizes = ["http.server.request.body.size", "http.server.response.body.size"];
+    let metrics =
+        json!({ "metrics": sizes.map(|name| json!({ "name": name, "unit": "By", "histogram": points })) });
+    let (span, metrics) =
+        (folder.write("span", request(&span).1), folder.write("metrics", request(&metrics).1));
+    folder.run(&["check", "--write-baseline", "known.json", &span]).success();
+
+    let report =
+        report(folder.run(&["check", "--baseline", "known.json", "--format", "json", &span, &metrics]));
+    assert_eq!(violations(&report), ["http.request.method 1"; 2]);
+    assert_eq!(Vec::from_iter(findings(&report).take(2).map(|it| it["holder"].as_str().unwrap())), sizes);
+    assert_eq!(report["baseline"]["accepted"][0]["holder"], "span.http.server");
+}
+
+#[test]
+fn a_baseline_keeps_its_reasons_and_knows_a_file_by_any_path() {
+    let folder = Folder::new();
+    let whole_path = folder.write("q.yaml", "expr: up{http_method='GET', http_scheme='a'}");
+    let entry = |name| json!({ "service": "q.yaml", "id": "deprecated", "name": name });
+    let mut noted = entry("http_method");
+    noted["reason"] = "the proxy's own".into();
+    folder.write("known.json", json!({ "version": 1, "accepted": [noted, entry("http_url")] }).to_string());
+    folder.run(&["check", "--write-baseline", "known.json", "--queries", "./q.yaml"]).success();
+    let written: Value = serde_json::from_slice(&std::fs::read(folder.path("known.json")).unwrap()).unwrap();
+    assert_eq!(written["accepted"], json!([noted, entry("http_scheme")]));
+    for path in ["q.yaml", &whole_path] {
+        folder.run(&["check", "--baseline", "known.json", "--queries", path]).success();
+    }
+}
+
+#[test]
+fn a_run_without_a_report_leaves_no_earlier_one() {
+    let folder = Folder::new();
+    let earlier = folder.write("report", "all is well");
+    folder.run(&["check", "--output", &earlier, "absent.json"]).failure(2);
+    assert!(!std::fs::exists(earlier).unwrap());
 }

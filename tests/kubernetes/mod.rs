@@ -1,6 +1,6 @@
 //! The Kubernetes components, on snapshots and a scripted API server. `interop` has the real one.
 
-mod api;
+pub mod api;
 mod attributes;
 mod disruption;
 mod faults;

@@ -41,12 +41,35 @@ cases:
       - required_attribute_not_present http.request.method
       - required_attribute_not_present rpc.system.name
       - required_attribute_not_present url.full
+  a shape without a convention for the span's kind is passed over:
+    given: {span: {kind: 2, attributes: {http.request.method: GET, db.namespace: a}}}
+    expect: [required_attribute_not_present url.path, required_attribute_not_present url.scheme]
+  a client span with an HTTP URL:
+    given: {span: {kind: 3, attributes: {url.full: "https://a/b", server.address: a, server.port: 443}}}
+    expect: [required_attribute_not_present http.request.method]
+  a server span with an HTTP scheme:
+    given: {span: {kind: 2, attributes: {url.path: /, url.scheme: http}}}
+    expect: [required_attribute_not_present http.request.method]
+  other schemes are not HTTP:
+    given: {spans: [{kind: 3, attributes: {url.full: "ftp://a/b"}}, {kind: 2, attributes: {url.path: /, url.scheme: wss}}]}
+    expect: []
+  an attribute without a value is absent:
+    given: {span: {kind: 3, attributes: {db.system.name: null}}}
+    expect: [required_attribute_not_present db.system.name]
+  the next release's name for a required attribute:
+    given:
+      metric:
+        name: messaging.client.sent.messages
+        unit: "{message}"
+        sum: {isMonotonic: true, dataPoints: [{attributes: {messaging.system.name: kafka}}]}
+    expect: [newer_than_registry messaging.system.name, required_attribute_not_present messaging.operation.name]
   the attributes of an event:
     given: {log: {eventName: session.start}}
     expect: [required_attribute_not_present session.id]
   the resource of a metric:
     flags: [--registry, registry]
     given:
+      resource: {acme.till.id: null}
       metrics:
         - {name: acme.till.sales, unit: "{sale}", gauge: {dataPoints: [{attributes: {acme.lane: 1}}]}}
         - {name: acme.queue.length, unit: "{customer}", gauge: {dataPoints: [{attributes: {acme.lane: 1, server.address: a}}]}}

@@ -6,6 +6,9 @@ cases:
       - deprecated http.method -> http.request.method
       - deprecated http.target -> url.path
       - deprecated net.peer.name -> client.address
+  a name with no successor on this side:
+    given: {span: {kind: 3, attributes: {net.host.name: a, net.peer.name: b}}}
+    expect: [deprecated net.host.name, deprecated net.peer.name -> server.address]
   legacy template keys:
     given: {resource: {k8s.pod.labels.app: a, k8s.node.annotations.x: b, k8s.pod.label.App/x: c, container.image.tag: v1}, span: {}}
     expect:
@@ -30,8 +33,13 @@ cases:
     given: {span: {attributes: {gen_ai.request.model: m, gen_ai.added.since: x, gen_ai.system: openai}}}
     expect: [deprecated gen_ai.system -> gen_ai.provider.name, not_stable gen_ai.request.model]
   names of the next release:
-    given: {span: {attributes: {rpc.status_code: OK}}}
-    expect: [newer_than_registry rpc.status_code]
+    given: {span: {attributes: {rpc.status_code: OK, rpc.response.header.a: [b], rpc.response.trailer.a: [b], server.service.name: a, server.service.colour: b}}}
+    expect:
+      - missing_attribute server.service.colour
+      - newer_than_registry rpc.response.header.a
+      - newer_than_registry rpc.response.trailer.a
+      - newer_than_registry rpc.status_code
+      - newer_than_registry server.service.name
   unknown names in the conventions' namespaces:
     given: {metric: {name: http.server.happiness, gauge: {dataPoints: [{attributes: {k8s.pod.mood: a, url.path.depth: 1, db.Shard Key: b}}]}}}
     expect:

@@ -3,12 +3,13 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::process::{Child, Command};
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -20,7 +21,7 @@ use crate::otlp::Batch;
 use crate::pipeline::{Meter, Pipeline, Processor, Routes};
 use crate::semconv::check::{Checker, Outcome};
 
-/// How long requests under way have to finish.
+/// How long requests under way have to finish, and a command has to stop.
 const GRACE: Duration = Duration::from_secs(5);
 const VARIABLES: &str = "OTEL_EXPORTER_OTLP_";
 /// Settings for the real backend, which would send telemetry past the check or keep it from connecting.
@@ -110,9 +111,18 @@ impl Live {
             command.stdout(io::stderr());
         }
         let program = program.display();
-        let status = tokio::task::spawn_blocking(move || command.status()).await?;
-        let status = status.with_context(|| format!("cannot run `{program}`"))?;
-        let failure = (!status.success()).then(|| format!("`{program}` failed, with {status}"));
+        let mut signals = Signals::listen()?;
+        let mut child = command.spawn().with_context(|| format!("cannot run `{program}`"))?;
+        let failure = tokio::select! {
+            status = child.wait() => {
+                let status = status?;
+                (!status.success()).then(|| format!("`{program}` failed, with {status}"))
+            }
+            () = signals.stop() => {
+                end(&mut child, &mut signals).await.with_context(|| format!("cannot stop `{program}`"))?;
+                Some(format!("a signal stopped the check before `{program}` ended"))
+            }
+        };
         self.finish(failure, "does the command export OTLP, and flush before it exits?").await
     }
 
@@ -129,4 +139,17 @@ impl Live {
             (_, failure) => Ok((checker.outcome()?, failure)),
         }
     }
+}
+
+/// Asks first, so that the command can flush its telemetry. A second signal ends the wait.
+async fn end(child: &mut Child, signals: &mut Signals) -> io::Result<()> {
+    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+        kill_process(pid, Signal::TERM)?;
+    }
+    tokio::select! {
+        status = child.wait() => return status.map(drop),
+        () = tokio::time::sleep(GRACE) => {}
+        () = signals.stop() => {}
+    }
+    child.kill().await
 }

@@ -89,6 +89,11 @@ impl Check {
             .with(lines)
             .init();
 
+        // An earlier report must not pass for that of a run which fails. A link or a device is no report.
+        let is_file = |path: &&Path| path.symlink_metadata().is_ok_and(|it| it.is_file());
+        if let Some(path) = self.output.as_deref().filter(is_file) {
+            std::fs::remove_file(path).with_context(|| format!("cannot replace {}", path.display()))?;
+        }
         let mut baseline = self.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default();
         let (outcome, failure) = self.examine().await?;
         if let Some(path) = self.write_baseline.as_deref().filter(|_| failure.is_none()) {

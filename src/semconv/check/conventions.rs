@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::finding::Level::{Improvement, Information, Violation};
 use super::finding::{Level, Verdict};
 use super::spelling::{Spellings, underscored};
+use crate::otlp::AttributeList;
 use crate::semconv::registry::{Definition, Deprecation, Registry, Subject, namespaces};
 use crate::semconv::rules::{Conversion, Place, Rule, Rules};
 
@@ -19,6 +20,7 @@ const MIN_TYPO_LEN: usize = 12;
 #[serde(deny_unknown_fields)]
 struct Recognition {
     spans: Vec<SpanShape>,
+    newer_attributes: Vec<String>,
     shared_namespaces: Vec<String>,
 }
 
@@ -26,6 +28,8 @@ struct Recognition {
 #[serde(deny_unknown_fields)]
 struct SpanShape {
     any_of: Vec<String>,
+    #[serde(default)]
+    schemes: Vec<String>,
     client: Option<String>,
     server: Option<String>,
 }
@@ -33,6 +37,7 @@ struct SpanShape {
 /// A [`SpanShape`] with its names looked up.
 struct SpanConventions {
     any_of: Vec<usize>,
+    schemes: Vec<String>,
     client: Option<(String, Definition)>,
     server: Option<(String, Definition)>,
 }
@@ -42,6 +47,7 @@ pub struct Conventions {
     pub(super) rules: Rules,
     /// Their new names belong to a release after the registry's.
     ahead: Rules,
+    newer_attributes: Vec<String>,
     spellings: Spellings,
     /// Numbers the registry's attributes.
     pub(super) numbers: HashMap<String, usize>,
@@ -55,14 +61,15 @@ pub struct Conventions {
 
 impl Conventions {
     pub fn load(registries: &[PathBuf], is_strict: bool) -> Result<Self> {
-        let Recognition { spans, shared_namespaces } =
+        let Recognition { spans, newer_attributes, shared_namespaces } =
             serde_saphyr::from_str(include_str!("../../../conformance/recognition.yaml"))?;
         let registry = Registry::built_in().with(registries)?;
         let numbers: HashMap<_, _> = registry.attributes.keys().cloned().zip(0..).collect();
         let defined =
             |id: Option<String>| id.and_then(|id| Some((id.clone(), registry.spans.get(&id)?.clone())));
-        let looked_up = |SpanShape { any_of, client, server }| SpanConventions {
+        let looked_up = |SpanShape { any_of, schemes, client, server }| SpanConventions {
             any_of: any_of.iter().filter_map(|name| numbers.get(name).copied()).collect(),
+            schemes,
             client: defined(client),
             server: defined(server),
         };
@@ -80,6 +87,7 @@ impl Conventions {
             reserved: roots.filter(|root| !shared_namespaces.contains(root)).collect(),
             spellings: Spellings::new(&rules),
             ahead: Rules::newest(&registry),
+            newer_attributes,
             numbers,
             rules,
             registry,
@@ -101,27 +109,50 @@ impl Conventions {
         self.registry.attribute(name).filter(|(_, definition)| definition.is_current() || !is_confined)
     }
 
-    /// The convention of a span, told from which attributes it `has`.
+    /// The number of the registry's attribute that a later release renames to `name`.
+    pub(super) fn number_before_rename(&self, name: &str) -> Option<usize> {
+        let is_current =
+            |old: &&String| self.registry.attributes.get(*old).is_some_and(Definition::is_current);
+        let old = self.rules_ahead_to(Subject::Attribute, name).map(|rule| &rule.from).find(is_current)?;
+        Some(self.numbers[old])
+    }
+
+    fn rules_ahead_to(&self, subject: Subject, name: &str) -> impl Iterator<Item = &Rule> {
+        self.ahead.of(subject).iter().filter(move |rule| {
+            let fits = |rest: &str| if rule.prefix { rest.starts_with('.') } else { rest.is_empty() };
+            rule.convert != Some(Conversion::EventName) && name.strip_prefix(&rule.to).is_some_and(fits)
+        })
+    }
+
+    /// The convention of a span. `slot_of` tells where it has the attribute with a number.
     pub(super) fn span(
         &self,
-        has: impl Fn(usize) -> bool,
-        place: impl FnOnce() -> Place,
+        span: &AttributeList<'_, '_, '_>,
+        slot_of: impl Fn(usize) -> Option<usize>,
     ) -> Option<(&str, &Definition)> {
-        let shape = self.spans.iter().find(|shape| shape.any_of.iter().any(|&number| has(number)))?;
-        let (id, definition) = match place() {
-            Place::ClientSpan => shape.client.as_ref(),
-            Place::ServerSpan => shape.server.as_ref(),
-            _ => None,
-        }?;
-        Some((id, definition))
+        let mut place = None;
+        self.spans.iter().find_map(|shape| {
+            let slot = shape.any_of.iter().find_map(|&number| slot_of(number))?;
+            let (id, definition) = match place.get_or_insert_with(|| Place::of(span)) {
+                Place::ClientSpan => shape.client.as_ref(),
+                Place::ServerSpan => shape.server.as_ref(),
+                _ => None,
+            }?;
+            let is_its_scheme = |wanted: &String| {
+                let scheme = span.value(slot).text().and_then(|url| url.split(':').next());
+                scheme.is_some_and(|scheme| scheme.eq_ignore_ascii_case(wanted))
+            };
+            let fits = shape.schemes.is_empty() || shape.schemes.iter().any(is_its_scheme);
+            fits.then_some((id.as_str(), definition))
+        })
     }
 
     pub(super) fn judge(&self, subject: Subject, name: &str, place: Place) -> Vec<Verdict> {
         let rules =
             self.rules.of(subject).iter().filter(|rule| rule.metrics.is_empty() && rule.from != rule.to);
-        let rules: Vec<_> = rules.filter(|rule| rule.successor(name).is_some()).collect();
-        if let Some(rule) = rules.iter().find(|rule| rule.is_for(place)).or(rules.first()) {
-            return vec![legacy(name, rule, rule.successor(name), Violation)];
+        let successors: Vec<_> = rules.filter_map(|rule| Some((rule, rule.successor(name)?))).collect();
+        if !successors.is_empty() {
+            return vec![legacy(name, &successors, place, Violation)];
         }
         match self.definition(subject, name) {
             Some((defined_as, definition)) => judge_known(name, defined_as, definition),
@@ -135,12 +166,8 @@ impl Conventions {
             Some(used) => {
                 // Prometheus's own rules ask for seconds.
                 let is_certain = is_from_sdk || used.states_unit && used.unit == Some("ms");
-                vec![legacy(
-                    name,
-                    used.rule,
-                    Some(used.replacement),
-                    if is_certain { Violation } else { Improvement },
-                )]
+                let level = if is_certain { Violation } else { Improvement };
+                vec![legacy(name, &[(used.rule, used.replacement)], Place::Other, level)]
             }
             None if self.is_strict => self.judge_unknown(Subject::Metric, name),
             None => Vec::new(),
@@ -148,17 +175,16 @@ impl Conventions {
     }
 
     pub(super) fn judge_sdk_label(&self, name: &str, place: Place) -> Vec<Verdict> {
-        let mut rules =
-            self.spellings.attribute(name).filter(|(rule, _)| rule.metrics.is_empty() && rule.is_for(place));
-        Vec::from_iter(rules.next().map(|(rule, new)| legacy(name, rule, Some(new), Violation)))
+        let successors: Vec<_> =
+            self.spellings.attribute(name).filter(|(rule, _)| rule.metrics.is_empty()).collect();
+        Vec::from_iter((!successors.is_empty()).then(|| legacy(name, &successors, place, Violation)))
     }
 
     fn judge_unknown(&self, subject: Subject, name: &str) -> Vec<Verdict> {
-        let leads_here = |rule: &Rule| {
-            let fits = |rest: &str| if rule.prefix { rest.starts_with('.') } else { rest.is_empty() };
-            rule.convert != Some(Conversion::EventName) && name.strip_prefix(&rule.to).is_some_and(fits)
-        };
-        if self.ahead.of(subject).iter().any(leads_here) {
+        let is_it = |newer: &String| newer.strip_suffix('*').map_or(newer == name, |it| name.starts_with(it));
+        if self.rules_ahead_to(subject, name).next().is_some()
+            || subject == Subject::Attribute && self.newer_attributes.iter().any(is_it)
+        {
             let message =
                 format!("`{name}` is newer than release {}; check it with --registry", self.registry.release);
             return vec![Verdict::new("newer_than_registry", Information, name, message)];
@@ -253,26 +279,46 @@ fn judge_known(name: &str, defined_as: &str, definition: &Definition) -> Vec<Ver
     ]
 }
 
-pub fn legacy(name: &str, rule: &Rule, successor: Option<String>, level: Level) -> Verdict {
-    let new = successor.as_deref().unwrap_or(&rule.to);
-    let message =
-        format!("`{name}` is deprecated; use `{new}`{}", what_else_changes(rule, rule.was.as_deref()));
-    Verdict::new("deprecated", level, name, message).replaced_by(successor)
+/// One finding stands for every use of a name, so its message has all the `successors`.
+pub fn legacy(name: &str, successors: &[(&Rule, String)], place: Place, level: Level) -> Verdict {
+    let message = format!("`{name}` is deprecated; use {}", name_successors(successors));
+    let here = successors.iter().find(|(rule, _)| rule.is_for(place));
+    Verdict::new("deprecated", level, name, message).replaced_by(here.map(|(_, new)| new.clone()))
 }
 
-/// The end of a sentence that names the successor.
-pub fn what_else_changes(rule: &Rule, old_unit: Option<&str>) -> String {
+/// Words the new names, which come in the order of their rules, and says when each applies.
+pub fn name_successors(successors: &[(&Rule, String)]) -> String {
+    let Some(((rule, new), others)) = successors.split_first() else { return String::new() };
+    let mut text = format!("`{new}`{}", what_else_changes(rule, new, rule.was.as_deref()));
+    if rule.except.contains(&Place::ClientSpan) {
+        text += ", but not on the client's side";
+    }
+    // A rule with `unless` only steps in where the usual new name is taken.
+    for (rule, other) in others.iter().filter(|(rule, other)| other != new && rule.unless.is_empty()) {
+        text += &format!(", or `{other}`");
+        if rule.at.contains(&Place::ServerSpan) {
+            text += " on the server's side";
+        } else if rule.only {
+            text += &format!(" for {}", Vec::from_iter(rule.values.keys().map(String::as_str)).join(" and "));
+        }
+    }
+    text
+}
+
+/// The end of a sentence that names the successor, `new`, in whose spelling it goes on.
+pub fn what_else_changes(rule: &Rule, new: &str, old_unit: Option<&str>) -> String {
+    let spelled = |name: &String| if new.contains('.') { name.clone() } else { underscored(name) };
     match (&rule.convert, old_unit.zip(rule.unit.as_deref())) {
         (_, Some((old, new))) if old != new => format!(", whose unit is {new}, not {old}"),
         (Some(Conversion::SplitTarget | Conversion::HostPort), _) => {
-            rule.and.iter().map(|second| format!(" and `{second}`")).collect()
+            rule.and.iter().map(|second| format!(" and `{}`", spelled(second))).collect()
         }
         (Some(Conversion::EventName), _) => ", a field of the log record".to_owned(),
         (Some(Conversion::Qualify(_)), _) => ", as its first part".to_owned(),
         (Some(Conversion::Text), _) => ", which is a string".to_owned(),
         (Some(Conversion::List), _) => ", which is a list".to_owned(),
         _ if !rule.values.is_empty() => ", some of whose values differ".to_owned(),
-        _ => rule.add.iter().map(|(key, value)| format!(", with {key}={value}")).collect(),
+        _ => rule.add.iter().map(|(key, value)| format!(", with {}={value}", spelled(key))).collect(),
     }
 }
 

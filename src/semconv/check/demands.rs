@@ -103,7 +103,8 @@ pub fn absent(attribute: &str, requirement: Requirement, holder: &str) -> Verdic
         }
         Requirement::OptIn => ("opt_in_attribute_not_present", Information, "opt-in"),
     };
-    Verdict::new(id, level, attribute, format!("`{holder}` lacks the {adjective} attribute `{attribute}`"))
+    let message = format!("`{holder}` lacks the {adjective} attribute `{attribute}`");
+    Verdict { holder: Some(holder.to_owned()), ..Verdict::new(id, level, attribute, message) }
 }
 
 /// The resource must be one of the sets of entities that the metric or event `name` is about.
@@ -117,7 +118,8 @@ pub fn judge_entities(
         let wanted = registry.entities.get(entity).into_iter().flat_map(Definition::requirements);
         let is_template =
             |key: &str| registry.attributes.get(key).is_some_and(|attribute| attribute.template);
-        let lacking = wanted.filter(|(key, _)| resource.get(key).is_none() && !is_template(key));
+        let lacking =
+            wanted.filter(|(key, _)| resource.get(key).is_none_or(|it| it.is_blank()) && !is_template(key));
         let verdict = |(key, requirement)| {
             let id = match requirement {
                 Requirement::Required => "entity_required_attribute_not_present",
@@ -128,6 +130,7 @@ pub fn judge_entities(
             let verdict = absent(key, requirement, entity);
             Verdict {
                 id,
+                holder: Some(name.to_owned()),
                 message: format!("on the resource of `{name}`, the entity {}", verdict.message),
                 ..verdict
             }

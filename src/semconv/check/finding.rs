@@ -28,13 +28,16 @@ pub struct Verdict {
     pub id: &'static str,
     pub level: Level,
     pub name: String,
+    /// The metric, event or span convention that lacks the attribute `name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holder: Option<String>,
     pub message: String,
     pub replacement: Option<String>,
 }
 
 impl Verdict {
     pub fn new(id: &'static str, level: Level, name: &str, message: impl Into<String>) -> Self {
-        Self { id, level, name: name.to_owned(), message: message.into(), replacement: None }
+        Self { id, level, name: name.to_owned(), holder: None, message: message.into(), replacement: None }
     }
 
     pub fn replaced_by(self, replacement: Option<String>) -> Self {

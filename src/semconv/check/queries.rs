@@ -4,7 +4,7 @@
 //! and their words are read from the source as it is written, which keeps every line number true.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use regex::Regex;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
-use super::conventions::what_else_changes;
+use super::conventions::{name_successors, what_else_changes};
 use super::finding::{Finding, Level, Outcome, Verdict};
 use super::spelling::{Spellings, underscored};
 use crate::files;
@@ -22,18 +22,34 @@ const EXTENSIONS: [&str; 4] = ["yaml", "yml", "json", "rules"];
 const MAX_FILE_BYTES: usize = 64 << 20;
 /// Documents inside documents, such as a dashboard in a ConfigMap.
 const MAX_EMBEDDING: usize = 4;
+/// In words, of the `namespace` that an exporter puts before the name of a metric.
+const MAX_NAMESPACE: usize = 3;
 /// What query languages and templates put before the name of an attribute.
-const QUALIFIERS: [&str; 7] = ["span.", "resource.", "event.", "link.", "attributes.", "labels.", "Labels."];
+const QUALIFIERS: [&str; 9] = [
+    "span.",
+    "resource.",
+    "event.",
+    "link.",
+    "attributes.",
+    "labels.",
+    "Labels.",
+    "CommonLabels.",
+    "GroupLabels.",
+];
 /// Their values are prose, where only a template such as `{{ $labels.x }}` is a use.
 const PROSE_KEYS: [&str; 4] = ["description", "summary", "title", "uid"];
 
-/// An escape or a dashboard's variable, which are to be skipped, or else a word.
+/// An escape or a dashboard's variable, which are to be skipped, or else a word. A document inside a
+/// quoted string has its escapes escaped again.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
     let word = r"[A-Za-z_][A-Za-z0-9_]*(?:(?:\.[A-Za-z0-9_]+)+|(?::[A-Za-z0-9_]+)*)";
-    let kubernetes_key = r"k8s\.[a-z]+\.(?:labels|annotations)\.[-./A-Za-z0-9_]+";
-    Regex::new(&format!(r"\\u[0-9A-Fa-f]{{4}}|\\.|\$\{{?{word}|{kubernetes_key}|{word}"))
+    let kubernetes_key = r"k8s\.[a-z]+\.(?:labels|annotations)\.(?:\$+\{[A-Za-z0-9_]+\}|[-./$A-Za-z0-9_])+";
+    Regex::new(&format!(r"\\+u[0-9A-Fa-f]{{4}}|\\+.|\$\{{?{word}|{kubernetes_key}|{word}"))
         .expect("the pattern is valid")
 });
+
+static TEMPLATE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?s)\{\{.*?\}\}|\$\{?[A-Za-z0-9_.]+").expect("the pattern is valid"));
 
 /// Where a use begins in its file, and what is to be said of it.
 type Use = (usize, Verdict);
@@ -43,30 +59,42 @@ pub fn check_queries(paths: &[PathBuf], rules: &Rules) -> Result<Outcome> {
     for path in paths {
         let files = files::below(path, &EXTENSIONS)?;
         ensure!(!files.is_empty(), "{}: it holds no .yaml, .yml, .json or .rules file", path.display());
+        let count_before = count;
         for file in &files {
-            findings.extend(check_file(file, &spellings).with_context(|| file.display().to_string())?);
+            let found = check_file(file, &spellings).with_context(|| file.display().to_string())?;
+            count += u64::from(found.is_some());
+            findings.extend(found.into_iter().flatten());
         }
-        count += files.len() as u64;
+        ensure!(count > count_before, "{}: it is empty", path.display());
     }
     Ok(Outcome { checked: vec![("files", count)], findings })
 }
 
-fn check_file(path: &Path, spellings: &Spellings) -> Result<Vec<Finding>> {
+/// Baselines name files, so a file has one name however its path is spelled.
+fn name_of(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let parts = path.strip_prefix(here).unwrap_or(path).components();
+    PathBuf::from_iter(parts.filter(|part| *part != Component::CurDir)).display().to_string()
+}
+
+/// `None` for an empty file.
+fn check_file(path: &Path, spellings: &Spellings) -> Result<Option<Vec<Finding>>> {
     let content = files::read_all(files::unpacked(std::fs::File::open(path)?)?, MAX_FILE_BYTES)?;
     let text = files::decode(&content)?.replace("\r\n", "\n").replace('\r', "\n");
-    ensure!(!text.trim().is_empty(), "it is empty");
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
     let line_ends: Vec<_> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-    let mut findings = IndexMap::new();
+    let (name, mut findings) = (name_of(path), IndexMap::new());
     for (offset, verdict) in (Search { text: &text, spellings }).document(0..text.len(), 0)? {
-        let (file, line) =
-            (path.display().to_string(), Some(line_ends.partition_point(|&end| end < offset) + 1));
+        let (file, line) = (name.clone(), Some(line_ends.partition_point(|&end| end < offset) + 1));
         let key = (line, verdict.name.clone());
         findings
             .entry(key)
             .or_insert(Finding { verdict, signal: None, service: None, count: 0, file, line })
             .count += 1;
     }
-    Ok(findings.into_values().collect())
+    Ok(Some(findings.into_values().collect()))
 }
 
 struct Search<'a> {
@@ -102,6 +130,7 @@ impl Search<'_> {
             let (key, is_skipped) =
                 open.last().map_or(("", false), |parent| (&*parent.key, parent.is_skipped));
             let is_skipped = is_skipped || !is_key && key.split('/').next() == Some("semconv");
+            let map_key = open.iter().nth_back(1).map_or("", |grandparent| &*grandparent.key);
             match event {
                 Event::MappingStart { .. } => {
                     open.push(Open { expects_key: Some(true), key: String::new(), is_skipped })
@@ -116,15 +145,20 @@ impl Search<'_> {
                         continue;
                     };
                     if is_key {
-                        // Settings are spelled like labels, so only a dotted key can be told to be a name.
-                        uses.extend(self.words(at, |word| word.contains('.')));
+                        // Settings are spelled like labels, so only a dotted key can be told to be a name,
+                        // or one in a map of Grafana's such as `renameByName`.
+                        uses.extend(self.words(at, |word| word.contains('.') || map_key.ends_with("ByName")));
                         open.last_mut().into_iter().for_each(|parent| parent.key = value.to_string());
                     } else if PROSE_KEYS.contains(&key) {
-                        uses.extend(self.words(at, |word| word.starts_with('$')));
+                        for template in TEMPLATE.find_iter(self.text.get(at.clone()).unwrap_or_default()) {
+                            uses.extend(
+                                self.words(at.start + template.start()..at.start + template.end(), |_| true),
+                            );
+                        }
                     } else {
                         let may_be_document = matches!(style, ScalarStyle::Literal { .. })
                             && depth < MAX_EMBEDDING
-                            && (key.contains('.') || key == "config");
+                            && (key.contains('.') || key == "config" || map_key == "data");
                         let embedded =
                             may_be_document.then(|| self.document(self.whole_lines(&at), depth + 1).ok());
                         uses.extend(embedded.flatten().unwrap_or_else(|| self.words(at, |_| true)));
@@ -146,27 +180,36 @@ impl Search<'_> {
             WORD.find_iter(self.text.get(scalar.clone()).unwrap_or_default())
                 .filter(|it| may_be_name(it.as_str()))
         };
-        let metrics = Metrics::among(words().map(|word| word.as_str()));
+        let metrics = Metrics::among(words().map(|word| self.split_namespace(word.as_str()).1));
         let judge = |word: &str| self.metric(word).or_else(|| self.attribute(unqualified(word), &metrics));
         words().filter_map(|word| Some((scalar.start + word.start(), judge(word.as_str())?))).collect()
     }
 
+    /// `otel_http_server_duration` has the namespace `otel_`. Only a legacy metric can be told to have one.
+    fn split_namespace<'w>(&self, word: &'w str) -> (&'w str, &'w str) {
+        let ends = word.match_indices('_').map(|(at, _)| at + 1).take(MAX_NAMESPACE);
+        let splits = std::iter::once(0).chain(ends).map(|end| word.split_at(end));
+        let mut splits = splits.filter(|(namespace, _)| !namespace.contains(['.', ':', '$']));
+        splits.find(|(_, name)| self.spellings.metric(name).is_some()).unwrap_or(("", word))
+    }
+
     fn metric(&self, word: &str) -> Option<Verdict> {
-        let used = self.spellings.metric(word)?;
+        let (namespace, name) = self.split_namespace(word);
+        let used = self.spellings.metric(name)?;
+        let new = format!("{namespace}{}", used.replacement);
         let message =
-            format!("`{word}` will become `{}`{}", used.replacement, what_else_changes(used.rule, used.unit));
-        Some(Verdict::new("deprecated", Level::Violation, word, message).replaced_by(Some(used.replacement)))
+            format!("`{word}` will become `{new}`{}", what_else_changes(used.rule, &new, used.unit));
+        Some(Verdict::new("deprecated", Level::Violation, word, message).replaced_by(Some(new)))
     }
 
     fn attribute(&self, word: &str, metrics: &Metrics) -> Option<Verdict> {
-        let rules: Vec<_> = self.spellings.attribute(word).filter(|(rule, _)| metrics.admit(rule)).collect();
-        let (rule, new) = rules.first()?;
         // A bare key is spelled the same either way, so its successor is spelled as its metric is.
-        let new = if word.contains('.') || metrics.has_dots { new.clone() } else { underscored(new) };
-        let other = rules.iter().find(|(other, _)| other.at != rule.at && rule.depends_on_place());
-        let elsewhere: String =
-            other.iter().map(|(_, other)| format!(", or `{other}` on the server's side")).collect();
-        let message = format!("`{word}` will become `{new}`{}{elsewhere}", what_else_changes(rule, None));
+        let spelled =
+            |new: String| if word.contains('.') || metrics.has_dots { new } else { underscored(&new) };
+        let rules = self.spellings.attribute(word).filter(|(rule, _)| metrics.admit(rule));
+        let successors: Vec<_> = rules.map(|(rule, new)| (rule, spelled(new))).collect();
+        let new = successors.first()?.1.clone();
+        let message = format!("`{word}` will become {}", name_successors(&successors));
         Some(Verdict::new("deprecated", Level::Violation, word, message).replaced_by(Some(new)))
     }
 }

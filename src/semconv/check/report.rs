@@ -133,7 +133,7 @@ impl Report {
 
     fn sarif(&self) -> Value {
         let result = |finding: &Finding| {
-            let Entry { service, id, name } = Entry::of(finding);
+            let Entry { service, id, name, holder } = Entry::of(finding);
             json!({
                 "ruleId": id,
                 "level": match finding.verdict.level {
@@ -147,7 +147,7 @@ impl Report {
                     "artifactLocation": { "uri": utf8_percent_encode(&finding.file, IN_PATH).to_string() },
                     "region": { "startLine": finding.line.unwrap_or(1) },
                 } }],
-                "partialFingerprints": { "otolith/v1": json!([service, id, name, finding.signal]).to_string() },
+                "partialFingerprints": { "otolith/v1": json!([service, id, name, holder, finding.signal]).to_string() },
             })
         };
         let ids: BTreeSet<_> = self.findings.iter().map(|finding| finding.verdict.id).collect();
@@ -176,12 +176,13 @@ impl Report {
     /// A case for the run itself, and one for each finding.
     fn junit(&self) -> quick_junit::Report {
         let with_message = |mut status: TestCaseStatus, message: &str| {
-            status.set_message(message);
+            status.set_message(one_line(message));
             status
         };
-        let case = |Entry { service, id, name }, status| {
-            let mut case = TestCase::new(format!("{id} {name}"), status);
-            case.set_classname(service);
+        let case = |Entry { service, id, name, holder }, status| {
+            let holder: String = holder.iter().map(|holder| format!(" on {holder}")).collect();
+            let mut case = TestCase::new(one_line(&format!("{id} {name}{holder}")), status);
+            case.set_classname(one_line(&service));
             case
         };
         let failed = |kind, message: &str| with_message(TestCaseStatus::non_success(kind), message);
@@ -218,15 +219,18 @@ fn describe(finding @ Finding { verdict, signal, count, line, .. }: &Finding) ->
     }
 }
 
-fn describe_stale(Entry { service, id, name }: &Entry) -> String {
-    format!("{service}: the baseline accepts {id} for `{name}`, which was not found; remove the entry")
+fn describe_stale(Entry { service, id, name, holder }: &Entry) -> String {
+    let holder: String = holder.iter().map(|holder| format!(" on `{holder}`")).collect();
+    format!(
+        "{service}: the baseline accepts {id} for `{name}`{holder}, which was not found; remove the entry"
+    )
 }
 
 fn counted(count: u64, plural: &str) -> String {
     format!("{count} {}", if count == 1 { plural.trim_end_matches('s') } else { plural }).replace('_', " ")
 }
 
-/// Names are the sender's text, and must not forge a line of the report.
+/// Names are the sender's text, and must not forge a line of the report, or hold what XML forbids.
 fn one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    text.replace(|it: char| it.is_control() || matches!(it, '\u{fffe}' | '\u{ffff}'), " ")
 }

@@ -12,7 +12,7 @@ use super::conventions::{Conventions, legacy};
 use super::demands;
 use super::finding::{Finding, Level, Outcome, Verdict};
 use crate::otlp::schema::{Message, Role};
-use crate::otlp::{AttributeList, Batch, MetricHead, PerSignal, Resource, Signal};
+use crate::otlp::{AttributeList, Batch, MetricHead, PerSignal, Resource, Signal, ValueRef};
 use crate::semconv::registry::{Definition, Requirement, Subject};
 use crate::semconv::rules::{Place, Rule};
 use crate::semconv::service_of;
@@ -40,11 +40,22 @@ struct Totals {
     records: PerSignal<u64>,
     attributes: u64,
     lists: u64,
-    /// For each attribute of the registry, the last list that had it.
-    last_seen: Vec<u64>,
+    /// For each attribute of the registry.
+    last_seen: Vec<Seen>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    list: u64,
+    slot: usize,
+    has_value: bool,
 }
 
 impl Totals {
+    fn in_last_list(&self, number: usize) -> Option<Seen> {
+        Some(self.last_seen[number]).filter(|seen| seen.list == self.lists)
+    }
+
     fn count(&mut self, run: Range<usize>) {
         self.of_names[run].iter().for_each(|&finding| self.findings[finding].count += 1);
     }
@@ -56,7 +67,7 @@ struct Sender<'c> {
     names: [HashMap<Box<[u8]>, Judged<'c>>; Kind::COUNT],
     /// By the address of a convention.
     wanted: HashMap<usize, Vec<Wanted<'c>>>,
-    /// Indexes into the findings, by id and name.
+    /// Indexes into the findings, by id, and by name with any holder.
     findings: HashMap<&'static str, HashMap<String, usize>>,
 }
 
@@ -88,13 +99,14 @@ impl Kind {
 struct Judged<'c> {
     findings: Range<usize>,
     definition: Option<(&'c str, &'c Definition)>,
-    /// Of an attribute that the registry has.
+    /// Of an attribute that the registry has, under this name or the one before it.
     number: Option<usize>,
 }
 
 impl<'c> Checker<'c> {
     pub fn new(conventions: &'c Conventions) -> Self {
-        let totals = Totals { last_seen: vec![0; conventions.numbers.len()], ..Totals::default() };
+        let totals =
+            Totals { last_seen: vec![Seen::default(); conventions.numbers.len()], ..Totals::default() };
         Self { conventions, senders: HashMap::default(), totals }
     }
 
@@ -179,9 +191,9 @@ impl<'c> Visit<'_, 'c> {
     fn record(&mut self, list: &AttributeList<'_, '_, '_>, metric: Option<&Metric<'_, 'c>>) {
         self.attributes(list, metric.map_or(Some(Kind::Attribute), |metric| metric.labels));
         let convention = match (list.message, metric) {
-            (Message::Span, _) => self
-                .conventions
-                .span(|number| self.totals.last_seen[number] == self.totals.lists, || Place::of(list)),
+            (Message::Span, _) => {
+                self.conventions.span(list, |number| Some(self.totals.in_last_list(number)?.slot))
+            }
             (Message::Event | Message::LogRecord, _) => self.event(list),
             (point, Some(metric)) if point.role() == Role::Record => self.point(list, metric),
             _ => None,
@@ -202,15 +214,17 @@ impl<'c> Visit<'_, 'c> {
             };
             let Some(judged) = self.judged(kind, key, || Place::of(list)) else { continue };
             self.totals.count(judged.findings);
-            let Some((number, (_, definition))) = judged.number.zip(judged.definition) else { continue };
-            self.totals.last_seen[number] = self.totals.lists;
+            let Some(number) = judged.number else { continue };
+            let value = list.value(slot);
+            let has_value = !matches!(value, ValueRef::Empty);
+            self.totals.last_seen[number] = Seen { list: self.totals.lists, slot, has_value };
+            let Some((_, definition)) = judged.definition else { continue };
             // A label is text, whatever it stands for.
-            if let Some(id) = demands::judge_value(definition, list.value(slot)).filter(|_| !is_label) {
+            if let Some(id) = demands::judge_value(definition, value).filter(|_| !is_label) {
                 let key = String::from_utf8_lossy(key);
                 let known = self.sender.findings.get(id).and_then(|by_name| by_name.get(&*key)).copied();
-                let finding = known.unwrap_or_else(|| {
-                    self.open(demands::value_verdict(id, &key, definition, list.value(slot)))
-                });
+                let finding =
+                    known.unwrap_or_else(|| self.open(demands::value_verdict(id, &key, definition, value)));
                 self.totals.findings[finding].count += 1;
             }
         }
@@ -255,7 +269,7 @@ impl<'c> Visit<'_, 'c> {
         for rule in
             metric.rules.iter().filter(|rule| list.slots.iter().any(|slot| slot.key == rule.from.as_bytes()))
         {
-            self.count(legacy(&rule.from, rule, Some(rule.to.clone()), Level::Violation));
+            self.count(legacy(&rule.from, &[(rule, rule.to.clone())], Place::of(list), Level::Violation));
         }
         metric.definition
     }
@@ -289,7 +303,7 @@ impl<'c> Visit<'_, 'c> {
             wanted.extend(definition.requirements().map(want));
         }
         for Wanted { name, requirement, number, finding } in &mut wanted {
-            if self.totals.last_seen[*number] != self.totals.lists {
+            if !self.totals.in_last_list(*number).is_some_and(|seen| seen.has_value) {
                 let finding =
                     *finding.get_or_insert_with(|| self.open(demands::absent(name, *requirement, holder)));
                 self.totals.findings[finding].count += 1;
@@ -321,8 +335,11 @@ impl<'c> Visit<'_, 'c> {
             }
             Kind::SdkLabel => (conventions.judge_sdk_label(name, place), None),
         };
-        let number =
-            definition.filter(|_| kind == Kind::Attribute).map(|(name, _)| conventions.numbers[name]);
+        let number = match (kind, definition) {
+            (Kind::Attribute, Some((name, _))) => Some(conventions.numbers[name]),
+            (Kind::Attribute, None) => conventions.number_before_rename(name),
+            _ => None,
+        };
         let (first, opened) =
             (self.totals.of_names.len(), Vec::from_iter(verdicts.into_iter().map(|it| self.open(it))));
         self.totals.of_names.extend(opened);
@@ -337,24 +354,24 @@ impl<'c> Visit<'_, 'c> {
         self.totals.findings[finding].count += 1;
     }
 
-    /// The index of this sender's finding with the verdict's id and name. The first wording stays.
+    /// The index of this sender's finding with the verdict's id, name and holder. The first wording stays.
     fn open(&mut self, verdict: Verdict) -> usize {
         let Totals { findings, bytes, .. } = self.totals;
-        *self.sender.findings.entry(verdict.id).or_default().entry(verdict.name.clone()).or_insert_with(
-            || {
-                *bytes += 2 * verdict.name.len() + verdict.message.len() + self.service.len() + ENTRY_BYTES;
-                let (signal, service) = (Some(self.signal.name()), Some(self.service.to_owned()));
-                findings.push(Finding {
-                    verdict,
-                    signal,
-                    service,
-                    count: 0,
-                    file: self.file.to_owned(),
-                    line: None,
-                });
-                findings.len() - 1
-            },
-        )
+        let key = verdict.holder.iter().fold(verdict.name.clone(), |name, holder| name + " " + holder);
+        let size = 2 * key.len() + verdict.message.len() + self.service.len() + ENTRY_BYTES;
+        *self.sender.findings.entry(verdict.id).or_default().entry(key).or_insert_with(|| {
+            *bytes += size;
+            let (signal, service) = (Some(self.signal.name()), Some(self.service.to_owned()));
+            findings.push(Finding {
+                verdict,
+                signal,
+                service,
+                count: 0,
+                file: self.file.to_owned(),
+                line: None,
+            });
+            findings.len() - 1
+        })
     }
 
     /// The labels of a page's `target_info` are on the resource.
