@@ -149,7 +149,7 @@ pause_count 3
 # TYPE build info
 build_info{version="1"} 1 42
 # TYPE target info
-target_info{region="north"} 1
+target_info{region="north","service.name"="own"} 1
 own{otel_scope_name="library"} 1
 # EOF
 "#;
@@ -158,6 +158,7 @@ own{otel_scope_name="library"} 1
 fn families_become_the_otlp_that_the_specification_names() {
     let export = scrape(&mut cache(), OpenMetrics, FAMILIES).unwrap();
     let expected = [
+        "sum otolith_scraped_target_info{region=north,service.name=own} 1",
         "counter requests_total{code=200} 7",
         "histogram wait_seconds{} 9 Some(4.5) [0.1, 1.0] [2, 3, 4]",
         "summary pause{} 3 2 [(0.5, 0.25)]",
@@ -175,7 +176,7 @@ fn families_become_the_otlp_that_the_specification_names() {
     ];
     assert_eq!(export.resource(), map_of(&resource));
 
-    let metrics: Vec<_> = export.metrics().collect();
+    let metrics: Vec<_> = export.metrics().skip(1).collect();
     assert_eq!((&*metrics[0].description, &*metrics[1].unit), ("All \"good\" ones.", "s"));
     assert_eq!(texts(&metrics[3].metadata), map_of(&[("prometheus.type", "info")]));
     let (Some(Data::Sum(requests)), Some(Data::Sum(build))) = (&metrics[0].data, &metrics[3].data) else {
@@ -195,6 +196,7 @@ fn an_odd_family_costs_only_itself() {
     for (odd, kept, left_out) in [
         ("h{quantile=\"0.5\"} 1\nh_count 1", Some("histogram h{} 1 None [] []"), 1),
         ("h_bucket{le=\"+Inf\"} 4", Some("gauge h_bucket{le=+Inf} 4"), 0),
+        ("h_bucket{le=\"1\"} 4", Some("gauge h_bucket{le=1.0} 4"), 0),
         ("h_sum 1", Some("gauge h_sum{} 1"), 0),
         ("h_bucket{le=\"1\"} 4\nh_count 3", None, 2),
         ("h_count NaN", None, 1),
@@ -205,6 +207,24 @@ fn an_odd_family_costs_only_itself() {
         let expected = Vec::from_iter(["gauge good{} 1"].into_iter().chain(kept));
         assert_eq!(points(&Export::of_batch(&scraped.into_batch(&Origin::default()))), expected, "{odd}");
     }
+}
+
+#[test]
+fn a_start_in_milliseconds_is_no_start_time() {
+    let page = "# TYPE c counter\nc_total 1\nc_created 1700000000123\n# EOF\n";
+    let export = scrape(&mut cache(), OpenMetrics, page).unwrap();
+    let Some(Data::Sum(sum)) = &export.metrics().next().unwrap().data else { unreachable!() };
+    assert_eq!(sum.data_points[0].start_time_unix_nano, 0);
+}
+
+#[test]
+fn a_target_info_outlasts_other_changes_and_goes_stale_with_its_own() {
+    let mut cache = cache();
+    scrape(&mut cache, Text, "target_info{v=\"1\"} 1\n").unwrap();
+    let export = scrape(&mut cache, Text, "target_info{v=\"1\"} 1\nnew 1\n").unwrap();
+    assert_eq!(export.resource()["v"], "1");
+    let export = scrape(&mut cache, Text, "new 1\n").unwrap();
+    assert_eq!(points(&export), ["gauge new{} 1", "gauge otolith_scraped_target_info{v=1} stale"]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::scraping::{TEXT, target};
 use crate::support::client::{self, Client};
-use crate::support::otolith::{Otolith, relay};
+use crate::support::otolith::{Folder, Otolith, relay};
 use crate::support::server::{Server, response};
 use crate::support::{assert_has, eventually};
 
@@ -147,6 +147,96 @@ async fn scraped_series_leave_as_they_came() {
     assert!(!page.contains("target_info") && !page.contains("h_sum"), "{page}");
 }
 
+pub const ODD_PAGES: [&str; 4] = [
+    "req 1\ntarget_info{\"service.name\"=\"own\",\"host.name\"=\"h\"} 1\ntarget_info 1\n",
+    "# TYPE s summary\ns{quantile=\"1\"} 2\ns_count 3\n",
+    "# TYPE h histogram\nh_bucket{le=\"1\"} 1\nh_count 3\n",
+    "# TYPE g histogram\ng_count{le=\"x\"} 3\n",
+];
+
+#[tokio::test]
+async fn odd_series_leave_as_they_came_and_discovery_adds_no_target_info() {
+    let exporter = target(|request| {
+        response(200, &[TEXT], ODD_PAGES[request.uri().path()[1..].parse::<usize>().unwrap()])
+    })
+    .await;
+    let job = |index: usize| {
+        let labels = json!({ "instance": "i", "__meta_kubernetes_pod_name": "p" });
+        json!({ "job_name": index.to_string(), "metrics_path": format!("/{index}"), "static_configs": [{ "targets": [exporter.address], "labels": labels }] })
+    };
+    let jobs = format!("receivers.prometheus.config.scrape_configs={}", Value::from_iter((0..4).map(job)));
+    // Each scrape reaches the exporter in pieces.
+    let exporter =
+        "prometheus: {endpoint: '127.0.0.1:0', sending_queue: {batch: {min_size: 1, max_size: 2}}}";
+    let otolith = start(exporter, &[&jobs, "service.pipelines.metrics.receivers=[prometheus]"]).await;
+    let has_all =
+        |all: &Vec<String>| all.iter().filter(|one| one.starts_with("scrape_series_added")).count() == 4;
+    let mut samples =
+        eventually("every scrape", async || Some(samples(&otolith).await).filter(has_all)).await;
+    samples.retain(|sample| !sample.starts_with("scrape_") && !sample.starts_with("up"));
+    let expected = [
+        r#"g_count{instance="i",job="3",le="x"} 3.0"#,
+        r#"h_count{instance="i",job="2"} 3.0"#,
+        r#"h_bucket{instance="i",job="2",le="1.0"} 1.0"#,
+        r#"req{instance="i",job="0"} 1.0"#,
+        r#"s_count{instance="i",job="1"} 3.0"#,
+        r#"s{instance="i",job="1",quantile="1.0"} 2.0"#,
+        r#"target_info{"host.name"="h","service.name"="own",instance="i",job="0"} 1.0"#,
+        r#"target_info{instance="i",job="0"} 1.0"#,
+    ];
+    assert_eq!(samples, expected);
+}
+
+#[tokio::test]
+async fn names_that_clash_share_a_family_and_repeat_no_series() {
+    let otolith =
+        start("prometheus: {endpoint: '127.0.0.1:0', translation_strategy: NoTranslation}", &[]).await;
+    let with = |name, key, value: u8| {
+        gauge(name, "", json!({ "attributes": strings(&[(key, "v")]), "asInt": value }))
+    };
+    let metrics = json!([
+        with("a.b", "x", 1),
+        with("a.b", "y", 2),
+        with("a_b", "x", 3),
+        with("l", "x.y", 4),
+        with("l", "x_y", 5),
+        with("t", "x", 6),
+        counter("t", "", 2),
+    ]);
+    send_groups(&otolith, json!([group(json!([]), "", metrics)])).await;
+    assert_eq!(samples(&otolith).await.len(), 7);
+    let page = client::get(otolith.address("exporters.prometheus").await, "/metrics").await.text();
+    let expected = [
+        "# TYPE a_b gauge",
+        r#"a_b{x="v"} 3.0"#,
+        r#"a_b{y="v"} 2.0"#,
+        "# TYPE l gauge",
+        r#"l{x_y="v"} 4.0"#,
+        "# TYPE t untyped",
+        r#"t{x="v"} 6.0"#,
+        "t{} 1.0",
+    ];
+    assert_eq!(Vec::from_iter(page.lines().filter(|line| !line.starts_with("# HELP"))), expected);
+}
+
+#[test]
+fn settings_that_cannot_work_are_refused_with_what_to_write() {
+    let exporters = "{prometheus: {endpoint: '127.0.0.1:0', metric_expiration: 0s}, prometheus_remote_write: \
+        {endpoint: 'http://127.0.0.1:1', remote_write_queue: {queue_size: 1}, wal: {directory: a}, max_batch_size_bytes: 1}}";
+    let config = format!(
+        "receivers: {{otlp: {{protocols: {{http: {{}}}}}}}}\nexporters: {exporters}\n\
+         service: {{pipelines: {{metrics: {{receivers: [otlp], exporters: [prometheus, prometheus_remote_write]}}}}}}"
+    );
+    let folder = Folder::new();
+    let report = folder.run(&["validate", "--config", &folder.write("a.yaml", config)]).failure(1);
+    assert_has(&report, &["metric_expiration: the page would always be empty"]);
+    assert_eq!(
+        (report.matches("`sending_queue").count(), report.matches("no such key").count()),
+        (3, 0),
+        "{report}"
+    );
+}
+
 async fn samples(otolith: &Otolith) -> Vec<String> {
     page(otolith).await.lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect()
 }
@@ -159,6 +249,7 @@ async fn a_target_filed_under_several_resources_has_one_target_info() {
             ("service.instance.id", "i"),
             ("server.port", "1"),
             ("k8s.pod.name", pod),
+            ("team", "ml"),
         ]);
         let point = json!({ "attributes": strings(&[("gpu.id", pod)]), "asInt": 1 });
         let mut scraped = gauge("DCGM_TEMP", "Cel", point.clone());
@@ -179,7 +270,7 @@ async fn a_target_filed_under_several_resources_has_one_target_info() {
         samples[4],
         r#"hw_temperature_celsius{gpu_id="a",instance="i",job="j",otel_scope_name="gpu"} 1.0"#
     );
-    assert_eq!(samples[6], r#"target_info{instance="i",job="j",k8s_pod_name="exporter"} 1.0"#);
+    assert_eq!(samples[6], r#"target_info{instance="i",job="j",k8s_pod_name="exporter",team="ml"} 1.0"#);
 }
 
 #[tokio::test]
@@ -248,6 +339,89 @@ async fn a_request_that_grows_too_much_is_sent_in_parts() {
     send_metrics(&otolith, json!([of_buckets(100), of_buckets(100), of_buckets(10_000)])).await;
     assert_has(&otolith.line_with("dropped 1 records").await, &["more than 16 MiB"]);
     assert_eq!(Vec::from_iter(messages.lock().iter().map(|message| message.len() / 1_000_000)), [10, 10]);
+}
+
+/// Refuses a whole request for one series called `odd`, as Prometheus does, and keeps the others.
+async fn strict_receiver() -> (Otolith, Server, Arc<Mutex<Vec<Option<String>>>>) {
+    let messages = Arc::new(Mutex::new(Vec::new()));
+    let taken = messages.clone();
+    let backend = target(move |request| {
+        let message = snap::raw::Decoder::new().decompress_vec(request.body()).unwrap();
+        let message =
+            Some(String::from_utf8_lossy(&message).into_owned()).filter(|text| !text.contains("odd"));
+        let answer =
+            if message.is_some() { response(204, &[], "") } else { response(400, &[], "out of bounds") };
+        taken.lock().push(message);
+        answer
+    })
+    .await;
+    let exporter = format!("prometheus_remote_write: {{endpoint: 'http://{}'}}", backend.address);
+    (start(&exporter, &[]).await, backend, messages)
+}
+
+fn at_second(name: &str, second: u64) -> Value {
+    gauge(name, "", json!({ "asInt": 1, "timeUnixNano": second * 1_000_000_000 }))
+}
+
+#[tokio::test]
+async fn a_refused_sample_costs_only_itself_and_target_info_never_goes_back() {
+    let (otolith, _backend, messages) = strict_receiver().await;
+    let mut metrics =
+        Vec::from_iter(["m_1", "odd", "m_2", "m_3", "odd", "m_4"].map(|name| at_second(name, 5)));
+    metrics.push(counter("deltas", "", 1));
+    send_metrics(&otolith, metrics.into()).await;
+    send_metrics(&otolith, json!([at_second("m_5", 4)])).await;
+    send_metrics(&otolith, json!([at_second("m_6", 6)])).await;
+    let stored = String::from_iter(messages.lock().iter().flatten().cloned());
+    let names = regex::Regex::new(r"m_\d|target_info").unwrap();
+    assert_eq!(
+        Vec::from_iter(names.find_iter(&stored).map(|name| name.as_str())),
+        ["m_1", "target_info", "m_2", "m_3", "m_4", "m_5", "m_6", "target_info"]
+    );
+    otolith.metric_reaches("otelcol_exporter_send_failed_metric_points", &[], 2).await;
+    assert_eq!(otolith.metric("otolith_exporter_left_out_points", &[]).await, 1);
+}
+
+#[tokio::test]
+async fn many_refused_samples_take_a_bounded_number_of_requests() {
+    let (otolith, _backend, messages) = strict_receiver().await;
+    let metric = |index| at_second(if index < 512 || index == 1000 { "odd" } else { "good" }, 5);
+    send_metrics(&otolith, (0..1024).map(metric).collect()).await;
+    // The last odd one takes its sixty-fourth of the request with it.
+    otolith.metric_reaches("otelcol_exporter_sent_metric_points", &[], 512 - 16).await;
+    assert!(messages.lock().len() < 256, "{}", messages.lock().len());
+}
+
+#[tokio::test]
+async fn what_2_0_wrote_of_a_refused_request_counts_as_sent() {
+    let written = [("x-prometheus-remote-write-samples-written", "3")];
+    let backend = target(move |_| response(400, &written, "out of bounds")).await;
+    let exporter = format!(
+        "prometheus_remote_write: {{endpoint: 'http://{}', protobuf_message: io.prometheus.write.v2.Request}}",
+        backend.address
+    );
+    let otolith = start(&exporter, &[]).await;
+    send_metrics(&otolith, ["a", "b", "c"].map(|name| at_second(name, 5)).into()).await;
+    otolith.metric_reaches("otelcol_exporter_sent_metric_points", &[], 2).await;
+    otolith.metric_reaches("otelcol_exporter_send_failed_metric_points", &[], 1).await;
+}
+
+#[tokio::test]
+async fn an_exponential_histogram_that_prometheus_would_refuse_is_left_out() {
+    let (otolith, _backend, messages) = strict_receiver().await;
+    let histogram = |name: &str, count: u8, sum: Value, offset: i32| {
+        let point = json!({ "count": count, "sum": sum, "zeroCount": 1, "positive": { "offset": offset, "bucketCounts": [1] } });
+        json!({ "name": name, "exponentialHistogram": { "aggregationTemporality": 2, "dataPoints": [point] } })
+    };
+    let metrics = json!([
+        histogram("sound", 2, json!(1), i32::MAX - 1),
+        histogram("with_nan", 3, json!("NaN"), 0),
+        histogram("odd_count", 3, json!(1), 0),
+        histogram("odd_offset", 2, json!(1), i32::MAX),
+    ]);
+    send_metrics(&otolith, metrics).await;
+    assert_has(messages.lock()[0].as_ref().unwrap(), &["sound", "with_nan"]);
+    assert_eq!(otolith.metric("otolith_exporter_left_out_points", &[]).await, 2);
 }
 
 #[tokio::test]

@@ -7,13 +7,15 @@ use std::borrow::Cow;
 
 use foldhash::fast::RandomState;
 
-use super::encode::{self, Shape};
+use super::encode::{self, CREATED_KEY, NO_INF_KEY, NO_SUM_KEY, SCRAPED_TARGET_INFO, Shape, TARGET_INFO};
 use super::families::{Families, Member, Role, created_name};
 use super::layout::{
     Layout, MetricLayout, Oddities, Part, Placement, PointLayout, ResourceLayout, ScopeLayout,
 };
 use super::page::{Page, PageError, Sample};
 use super::scanner::{METRIC_NAME, parse_number};
+use super::series::format_bound;
+use super::target::IDENTITY_KEYS;
 use super::{Labels, Target};
 use crate::otlp::Attribute;
 
@@ -34,28 +36,37 @@ pub fn compile<'a, 'l>(
     labels_of: impl Fn(usize, &mut Labels<'a>) -> Result<bool, String>,
 ) -> Result<Layout, PageError> {
     let (mut draft, mut labels) = (Draft::new(target, page.samples.len()), Labels::default());
-    let mut add =
-        |draft: &mut Draft<'l>, index: usize, before: Option<Placement<'l>>, families: &Families<'_>| {
-            let sample = &page.samples[index];
-            let error = |cause| page.error_at(sample, cause);
-            if !before.is_some_and(|before| draft.carry(index, sample, before, families))
-                && labels_of(index, &mut labels).map_err(error)?
-            {
-                draft.add(index, sample, &mut labels, families);
-            }
-            if draft.attribute_bytes > MAX_ATTRIBUTE_BYTES {
-                return Err(error("the labels of the page come to more than 1 GiB".to_owned()));
-            }
-            Ok(())
-        };
-    (0..page.samples.len()).try_for_each(|index| add(&mut draft, index, placed_before(index), families))?;
+    let check_size = |draft: &Draft<'_>, sample: &Sample<'_>| {
+        if draft.attribute_bytes > MAX_ATTRIBUTE_BYTES {
+            return Err(page.error_at(sample, "the labels of the page come to more than 1 GiB".to_owned()));
+        }
+        Ok(())
+    };
+    // It goes first, so that an exporter knows of it even if the scrape is cut into several requests.
+    let is_target_info = |index: &usize| page.samples[*index].series.starts_with(TARGET_INFO);
+    let all = 0..page.samples.len();
+    for index in all.clone().filter(is_target_info).chain(all.filter(|index| !is_target_info(index))) {
+        let sample = &page.samples[index];
+        if !placed_before(index).is_some_and(|before| draft.carry(index, sample, before, families))
+            && labels_of(index, &mut labels).map_err(|cause| page.error_at(sample, cause))?
+        {
+            draft.add(index, sample, &mut labels, families);
+        }
+        check_size(&draft, sample)?;
+    }
     // Without its count a histogram or summary cannot be written, but its series can.
-    let untyped = Families::default();
-    draft
-        .take_incomplete_points()
-        .into_iter()
-        .try_for_each(|index| add(&mut draft, index, None, &untyped))?;
-    Ok(draft.finish())
+    let (untyped, mut respelled) = (Families::default(), Vec::new());
+    for Part { role, bound, sample: index } in draft.take_incomplete_points() {
+        let (index, sample) = (index as usize, &page.samples[index as usize]);
+        labels_of(index, &mut labels).map_err(|cause| page.error_at(sample, cause))?;
+        if let Some(label) = role.bound_label() {
+            labels.set(label, format_bound(bound));
+            respelled.push(index as u32);
+        }
+        draft.add(index, sample, &mut labels, &untyped);
+        check_size(&draft, sample)?;
+    }
+    Ok(Layout { respelled, ..draft.finish() })
 }
 
 struct Draft<'l> {
@@ -114,12 +125,14 @@ impl<'l> Draft<'l> {
     fn add(&mut self, index: usize, sample: &Sample<'_>, labels: &mut Labels<'_>, families: &Families<'_>) {
         let [name, job, instance] = [METRIC_NAME, "job", "instance"].map(|label| labels.take(label));
         let resource = self.resource_of(&job, &instance, &name);
-        if name == "target_info" {
-            let attributes = || labels.iter().map(|(key, value)| Attribute::text(key, value)).collect();
+        let (mut member, shape) = membership(&name, sample, families);
+        if name == TARGET_INFO && member.role == Role::Value {
+            // These would replace the `job` and `instance` of all the target's series.
+            let others = labels.iter().filter(|(key, _)| !IDENTITY_KEYS.contains(key));
+            let attributes = || others.map(|(key, value)| Attribute::text(key, value)).collect();
             self.resources[resource].target_info.get_or_insert_with(attributes);
-            return;
+            member.metric = SCRAPED_TARGET_INFO.into();
         }
-        let (member, shape) = membership(&name, sample, families);
         let bound = member.role.bound_label().map_or(Some(0.0), |label| parse_number(&labels.take(label)));
         let Some(bound) = bound.filter(|bound| !bound.is_nan()) else {
             return self.oddities.note(
@@ -133,7 +146,8 @@ impl<'l> Draft<'l> {
         self.add_part(metric, encode::attributes(shape, labels).into(), sample, part);
     }
 
-    /// `false` if the page's metadata now gives the series another place.
+    /// `false` if the page's metadata now gives the series another place, or if its resource
+    /// needs its labels.
     fn carry(
         &mut self,
         index: usize,
@@ -148,6 +162,7 @@ impl<'l> Draft<'l> {
         };
         let metric = match self.carried[part.role as usize].filter(is_same) {
             Some((_, metric)) => metric,
+            None if &*old.name == SCRAPED_TARGET_INFO => return false,
             None => {
                 let name = series_name(old, part.role);
                 let (member, shape) = membership(&name, sample, families);
@@ -203,12 +218,12 @@ impl<'l> Draft<'l> {
         self.parts.push((self.points.insert_full(PointKey { metric, attributes, unix_millis }).0, part));
     }
 
-    /// Removes the parts of the points that have no [`Role::Value`], and returns their samples.
-    fn take_incomplete_points(&mut self) -> Vec<usize> {
+    /// Removes the parts of the points that have no [`Role::Value`], and returns them.
+    fn take_incomplete_points(&mut self) -> Vec<Part> {
         let mut is_complete = vec![false; self.points.len()];
         self.parts.iter().for_each(|(point, part)| is_complete[*point] |= part.role == Role::Value);
         let incomplete = self.parts.extract_if(.., |(point, _)| !is_complete[*point]);
-        incomplete.map(|(_, part)| part.sample as usize).collect()
+        incomplete.map(|(_, part)| part).collect()
     }
 
     fn finish(mut self) -> Layout {
@@ -230,9 +245,15 @@ impl<'l> Draft<'l> {
         for ((MetricKey { resource, scope, name, shape }, mut header), points) in
             self.metrics.into_iter().zip(points_of_metrics)
         {
-            if points.iter().flat_map(|point| layout.parts_of(point)).any(|part| part.role == Role::Created) {
-                encode::note_created_series(&mut header);
-            }
+            let parts = || points.iter().flat_map(|point| layout.parts_of(point));
+            let has = |role| parts().any(|part| part.role == role);
+            let has_inf = || parts().any(|part| part.bound == f64::INFINITY);
+            let notes = [
+                (CREATED_KEY, has(Role::Created)),
+                (NO_SUM_KEY, shape == Shape::Summary && !has(Role::Sum)),
+                (NO_INF_KEY, shape == Shape::Histogram && has(Role::Bucket) && !has_inf()),
+            ];
+            notes.into_iter().filter(|(_, holds)| *holds).for_each(|(key, _)| encode::note(&mut header, key));
             let metric = MetricLayout { name, shape, header: header.into(), points: points.into() };
             layout.resources[resource].scopes[scope].metrics.push(metric);
         }

@@ -18,6 +18,13 @@ pub const TYPE_KEY: &str = "prometheus.type";
 /// times were `_created` series, or its explicit buckets were those of a native histogram.
 pub const CREATED_KEY: &str = "prometheus.created_series";
 pub const NATIVE_KEY: &str = "prometheus.native_histogram";
+/// Likewise: its summaries had no `_sum`, or its histograms no `+Inf` bucket, which OTLP implies.
+pub const NO_SUM_KEY: &str = "prometheus.no_sum_series";
+pub const NO_INF_KEY: &str = "prometheus.no_inf_bucket";
+pub const TARGET_INFO: &str = "target_info";
+/// A page's `target_info` in OTLP, where its own name would clash with the one that a backend
+/// makes of the resource.
+pub const SCRAPED_TARGET_INFO: &str = "otolith_scraped_target_info";
 pub const OWN_SCOPE: &str = "otolith/prometheus";
 const TIME_AND_VALUE_BYTES: usize = 18;
 
@@ -89,13 +96,13 @@ pub fn metric_header(family: &Family<'_>, shape: Shape) -> Vec<u8> {
     out.put_text(field!(Metric.unit), ucum(family.unit));
     put_text_attribute(&mut out, field!(Metric.metadata), TYPE_KEY, family.kind.name());
     if shape == Shape::CustomBuckets {
-        put_text_attribute(&mut out, field!(Metric.metadata), NATIVE_KEY, "true");
+        note(&mut out, NATIVE_KEY);
     }
     out
 }
 
-pub fn note_created_series(metric_header: &mut Vec<u8>) {
-    put_text_attribute(metric_header, field!(Metric.metadata), CREATED_KEY, "true");
+pub fn note(metric_header: &mut Vec<u8>, key: &str) {
+    put_text_attribute(metric_header, field!(Metric.metadata), key, "true");
 }
 
 /// Empty for a series that names no scope, which is then written under Otolith's own.

@@ -19,6 +19,9 @@ pub struct Layout {
     /// The encoded attributes of all points, back to back.
     pub attributes: Vec<u8>,
     pub parts: Vec<Part>,
+    /// Samples that pass as gauges with their bound respelled, which holds only while their
+    /// family keeps its type.
+    pub respelled: Vec<u32>,
     pub oddities: Oddities,
     pub series_names: SeriesNames,
 }
@@ -98,7 +101,7 @@ impl fmt::Display for Oddities {
 }
 
 impl Layout {
-    /// The place of each of the page's `samples`, if it has one.
+    /// The place of each of the page's `samples`, if it has one that can be carried over.
     pub fn placements(&self, samples: usize) -> Vec<Option<Placement<'_>>> {
         let mut placements = vec![None; samples];
         for (resource, scope, metric) in self.metrics() {
@@ -110,6 +113,7 @@ impl Layout {
                 }
             }
         }
+        self.respelled.iter().for_each(|&sample| placements[sample as usize] = None);
         placements
     }
 

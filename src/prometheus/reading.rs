@@ -189,7 +189,8 @@ pub fn nanos(unix_millis: i64) -> u64 {
     u64::try_from(unix_millis).unwrap_or(0).saturating_mul(1_000_000)
 }
 
-/// Exact enough that the same number comes back from it.
+/// Exact enough that the same number comes back from it. 0 if OTLP has no such time.
 fn nanos_of_seconds(seconds: f64) -> u64 {
-    (seconds as u64).saturating_mul(1_000_000_000).saturating_add((seconds.fract() * 1e9).round() as u64)
+    let whole = (seconds as u64).checked_mul(1_000_000_000);
+    whole.and_then(|whole| whole.checked_add((seconds.fract() * 1e9).round() as u64)).unwrap_or(0)
 }

@@ -14,6 +14,17 @@ use crate::net::HttpUrl;
 use crate::otlp::{Attribute, Resource};
 
 pub(super) const ADDRESS: &str = "__address__";
+/// The attributes of a resource that make its `job` and `instance`.
+pub(super) const IDENTITY_KEYS: [&str; 3] = ["service.name", "service.namespace", "service.instance.id"];
+const POD_KEYS: [&str; 5] =
+    ["k8s.namespace.name", "k8s.pod.name", "k8s.pod.uid", "k8s.container.name", "k8s.node.name"];
+const CONTROLLER_KEYS: [(&str, &str); 5] = [
+    ("ReplicaSet", "k8s.replicaset.name"),
+    ("DaemonSet", "k8s.daemonset.name"),
+    ("StatefulSet", "k8s.statefulset.name"),
+    ("Job", "k8s.job.name"),
+    ("CronJob", "k8s.cronjob.name"),
+];
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -144,25 +155,23 @@ fn url_of(labels: &Labels<'_>, job: &Job) -> Result<HttpUrl, String> {
 
 fn kubernetes_attributes(discovered: &Labels<'_>) -> Vec<Attribute> {
     let meta = |name: &str| discovered.get(&format!("__meta_kubernetes_{name}"));
-    let controller = match meta("pod_controller_kind") {
-        kind @ ("ReplicaSet" | "DaemonSet" | "StatefulSet" | "Job" | "CronJob") => {
-            format!("k8s.{}.name", kind.to_lowercase())
-        }
-        _ => String::new(),
-    };
-    Vec::from_iter(non_empty([
-        ("k8s.namespace.name", meta("namespace")),
-        ("k8s.pod.name", meta("pod_name")),
-        ("k8s.pod.uid", meta("pod_uid")),
-        ("k8s.container.name", meta("pod_container_name")),
-        ("k8s.node.name", node_of(discovered)),
-        (&controller, meta("pod_controller_name")),
-    ]))
+    let pod = [
+        meta("namespace"),
+        meta("pod_name"),
+        meta("pod_uid"),
+        meta("pod_container_name"),
+        node_of(discovered),
+    ];
+    let controller = CONTROLLER_KEYS.iter().find(|(kind, _)| *kind == meta("pod_controller_kind"));
+    let controller = controller.map(|(_, key)| (*key, meta("pod_controller_name")));
+    Vec::from_iter(non_empty(POD_KEYS.into_iter().zip(pod).chain(controller)))
+}
+
+/// Whether discovery may have put this attribute on a target's resource.
+pub(super) fn is_discovered_key(key: &str) -> bool {
+    POD_KEYS.contains(&key) || CONTROLLER_KEYS.iter().any(|(_, known)| *known == key)
 }
 
 fn non_empty<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> impl Iterator<Item = Attribute> {
-    pairs
-        .into_iter()
-        .filter(|(key, value)| !key.is_empty() && !value.is_empty())
-        .map(|(key, value)| Attribute::text(key, value))
+    pairs.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| Attribute::text(key, value))
 }

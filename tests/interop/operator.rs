@@ -242,9 +242,7 @@ async fn monitors_give_the_series_of_the_operators_jobs() {
         let mut all =
             eventually("every target", async || Some(prometheus.series().await).filter(has_all)).await;
         all.retain(|one| {
-            !["scrape_duration_seconds", "scrape_series_added", "target_info"]
-                .iter()
-                .any(|name| one.contains(name))
+            !["scrape_duration_seconds", "scrape_series_added"].iter().any(|name| one.contains(name))
         });
         all
     };

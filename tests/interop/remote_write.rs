@@ -66,3 +66,27 @@ async fn sdk_metrics_become_the_series_that_prometheus_makes_of_otlp() {
         BTreeSet::from_iter(classic)
     );
 }
+
+#[tokio::test]
+#[ignore = "needs Prometheus"]
+async fn a_sample_that_prometheus_refuses_costs_only_itself() {
+    let now = jiff::Timestamp::now().as_millisecond();
+    let at = |name: &str, value: u8, unix_millis: i64| json!({ "name": name, "gauge": { "dataPoints": [{ "asInt": value, "timeUnixNano": unix_millis * 1_000_000 }] } });
+    for protocol in PROTOCOLS {
+        let prometheus = Prometheus::start(&json!({})).await;
+        let endpoint = format!("http://{}/api/v1/write", prometheus.address);
+        let exporter =
+            format!("prometheus_remote_write: {{endpoint: '{endpoint}', protobuf_message: {protocol}}}");
+        let otolith = start(&exporter, &[]).await;
+        send_metrics(&otolith, json!([at("twice", 1, now)])).await;
+        let (old, repeated) = (at("old", 1, now - 86_400_000), at("twice", 2, now));
+        send_metrics(&otolith, json!([at("a", 1, now), old, at("b", 1, now), repeated, at("c", 1, now)]))
+            .await;
+        send_metrics(&otolith, json!([at("earlier", 1, now - 30_000)])).await;
+        otolith.metric_reaches("otelcol_exporter_sent_metric_points", &[], 5).await;
+        otolith.metric_reaches("otelcol_exporter_send_failed_metric_points", &[], 2).await;
+        let series = prometheus.series().await;
+        let names = Vec::from_iter(series.iter().map(|series| series.split('"').nth(1).unwrap()));
+        assert_eq!(names, ["a", "b", "c", "earlier", "target_info", "twice"], "{protocol}");
+    }
+}

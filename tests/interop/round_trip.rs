@@ -15,6 +15,7 @@ use crate::support::client::Client;
 use crate::support::generate::Generator;
 use crate::support::server::{Server, response};
 use crate::support::{DEADLINE, eventually};
+use crate::to_prometheus::ODD_PAGES;
 
 const OPEN_METRICS: (&str, &str) = ("content-type", "application/openmetrics-text; version=1.0.0");
 const WITH_CREATED: &str = r#"# TYPE done counter
@@ -145,6 +146,15 @@ async fn real_pages_reach_prometheus_by_remote_write_as_if_it_had_scraped_them()
     let scraped = Trip::new(real_pages(), &[json!({})]).await.expect_same_by_remote_write().await;
     assert!(scraped.len() > 9000, "{}", scraped.len());
     assert_eq!(named("done_created", &scraped).len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs Prometheus"]
+async fn odd_pages_reach_prometheus_by_remote_write_as_if_it_had_scraped_them() {
+    let pages = ODD_PAGES.map(|page| (TEXT, page.into()));
+    let rule = json!([{ "source_labels": ["__name__"], "regex": ".*_count", "action": "drop" }]);
+    let trip = Trip::new(pages.into(), &[json!({}), json!({ "metric_relabel_configs": rule })]).await;
+    assert_eq!(named("target_info", &trip.expect_same_by_remote_write().await).len(), 4);
 }
 
 #[tokio::test]

@@ -47,6 +47,11 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
     let (settings, setting) =
         (Settings::local(&cx.config).unbatched(), format!("exporters.{}.endpoint", cx.id));
     let Config { endpoint, metric_expiration, send_timestamps } = cx.config.read()?;
+    if metric_expiration.is_some_and(|after| after.0.is_zero()) {
+        cx.config
+            .child("metric_expiration")
+            .error("the page would always be empty", "write a time such as `5m`");
+    }
     let exposition = Arc::new(Mutex::new(Exposition::new(
         translation,
         metric_expiration.unwrap_or(Duration::secs(300)).0,
@@ -67,10 +72,7 @@ impl Exporter for PageExporter {
     /// Keeping the values is all there is to do.
     fn encode(&self, request: &Request) -> Vec<Bytes> {
         let Ok(left_out) = self.exposition.lock().update(request) else { return Vec::new() };
-        self.left_out.note(
-            left_out,
-            "deltas, exponential histograms, no name, a name with two types, or over 2,000,000 series",
-        );
+        self.left_out.note(left_out, "deltas, exponential histograms, no name, or over 2,000,000 series");
         vec![Bytes::new()]
     }
 

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, header};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
@@ -16,6 +16,18 @@ use crate::pipeline::delivery::{Exporter, ExporterPlan, Failure, Receipt, Settin
 use crate::prometheus::export::{Encoder, Protocol};
 
 const VERSION: HeaderName = HeaderName::from_static("x-prometheus-remote-write-version");
+const WRITTEN: [&str; 2] =
+    ["x-prometheus-remote-write-samples-written", "x-prometheus-remote-write-histograms-written"];
+/// What Prometheus says of the one sample for which it rolls back a whole 1.0 request. Backends
+/// that refuse in other words keep the good samples, and halves would only add to their load.
+const ROLLBACKS: [&str; 5] =
+    ["out of order sample", "out of bounds", "too old sample", "duplicate sample for timestamp", "histogram"];
+/// The Collector's keys for this exporter alone, and what stands in for each.
+const REPLACED_KEYS: [(&str, &str); 3] = [
+    ("remote_write_queue", "write `sending_queue`"),
+    ("wal", "remove it: `sending_queue` holds what waits, in memory"),
+    ("max_batch_size_bytes", "write `sending_queue.batch.max_size`, with `sizer: bytes` beside it"),
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -44,6 +56,11 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
     let settings = Settings::in_order(&cx.config, Duration::secs(30));
     let (translation, left_out) =
         (read_translation(cx, "external_labels", "disable_scope_info"), LeftOut::new(cx));
+    for (key, help) in REPLACED_KEYS {
+        if cx.config.entry(key).is_written() {
+            cx.config.entry(key).refuse("Otolith has one kind of queue for all exporters", help);
+        }
+    }
     let Config { protobuf_message: protocol, send_metadata } = cx.config.read()?;
     // The client's keys stood beside the others before they got a block of their own.
     let at_http =
@@ -67,13 +84,20 @@ pub fn build(cx: &Context<'_>) -> Option<ExporterPlan> {
     Some(ExporterPlan::new(settings, open).only_for(vec![Signal::Metrics]))
 }
 
+impl RemoteWrite {
+    /// What was left out is counted only now, since a request that is halved is encoded again.
+    fn receipt(&self, rejected: usize, message: String) -> Receipt {
+        let causes = "deltas, no name, or exponential histograms that are too coarse or do not add up";
+        self.left_out.note(self.encoder.lock().left_out(), causes);
+        Receipt { rejected, message }
+    }
+}
+
 #[async_trait]
 impl Exporter for RemoteWrite {
     fn encode(&self, request: &Request) -> Vec<Bytes> {
         let mut encoder = self.encoder.lock();
-        let Ok((message, left_out)) = encoder.encode(request) else { return Vec::new() };
-        self.left_out.note(left_out, "deltas, no name, or exponential histograms below scale -4");
-        vec![Bytes::copy_from_slice(message)]
+        Vec::from_iter(encoder.encode(request).map(Bytes::copy_from_slice))
     }
 
     async fn send(&self, _: Signal, payload: Vec<Bytes>) -> Result<Receipt, Failure> {
@@ -86,9 +110,19 @@ impl Exporter for RemoteWrite {
                 let cause = "it did not confirm remote write 2.0; remove `protobuf_message`";
                 return Err(Failure::Permanent(cause.to_owned()));
             }
-            return Ok(Receipt::default());
+            self.encoder.lock().note_stored();
+            return Ok(self.receipt(0, String::new()));
         }
-        match http_failure(&head, String::from_utf8_lossy(&body).trim()) {
+        let (said, is_refusal) = (String::from_utf8_lossy(&body), head.status == StatusCode::BAD_REQUEST);
+        let count = |name: &&str| head.headers.get(*name)?.to_str().ok()?.parse::<usize>().ok();
+        let written = WRITTEN.iter().filter_map(count).fold(0, usize::saturating_add);
+        let is_rollback = self.protocol == Protocol::V1 && ROLLBACKS.iter().any(|words| said.contains(words));
+        match http_failure(&head, said.trim()) {
+            Failure::Permanent(cause) if is_refusal && is_rollback => Err(Failure::Spoiled(cause)),
+            Failure::Permanent(_) if is_refusal && written > 0 => {
+                let refused = self.encoder.lock().samples().saturating_sub(written);
+                Ok(self.receipt(refused, said.trim().to_owned()))
+            }
             Failure::Permanent(cause) if head.status.is_server_error() => {
                 Err(Failure::Retryable { cause, after: retry_after(&head.headers) })
             }

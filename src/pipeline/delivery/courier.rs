@@ -26,6 +26,9 @@ const TINY_REQUEST_BYTES: usize = 4096;
 /// A backend may ask for any pause, but cannot stop the exporter for good.
 const MAX_REQUESTED_PAUSE: Duration = Duration::from_mins(5);
 const MAX_CAUSE_CHARS: usize = 500;
+/// A spoiled request is cut into as many parts as this, and halved as often again to find single
+/// records. So a long run of bad records cannot use up the tries of those that follow it.
+const SPOILED_CUTS: usize = 64;
 
 pub(super) struct Courier {
     queue: Arc<Queue>,
@@ -47,6 +50,24 @@ pub(super) struct Courier {
 struct Loss {
     dropped: Counter,
     logs: Throttle,
+}
+
+/// How far one request may still be halved.
+struct Allowance {
+    for_size: bool,
+    /// A spoiled piece with no more records than this takes one of `fine_cuts`.
+    part_records: usize,
+    fine_cuts: usize,
+}
+
+impl Allowance {
+    fn halve_spoiled(&mut self, request: &Request) -> Option<[Request; 2]> {
+        let records = Some(request.records()).filter(|&records| records > 1)?;
+        if records <= self.part_records {
+            self.fine_cuts = self.fine_cuts.checked_sub(1)?;
+        }
+        Some(request.split_at(records / 2))
+    }
 }
 
 impl Courier {
@@ -103,11 +124,13 @@ impl Courier {
     }
 
     async fn deliver(self: Arc<Self>, Formed { request, batching, bytes }: Formed) {
+        let part_records = request.records().div_ceil(SPOILED_CUTS);
+        let mut allowance = Allowance { for_size: true, part_records, fine_cuts: SPOILED_CUTS };
         // A stack, so that the halves of a request stay in order.
-        let (mut pending, mut may_halve) = (vec![request], true);
+        let mut pending = vec![request];
         while let Some(request) = pending.pop() {
             let halves = match cut_to_fit(&request, batching) {
-                None => self.send(&request, &mut may_halve).await,
+                None => self.send(&request, &mut allowance).await,
                 halves => halves,
             };
             pending.extend(halves.into_iter().flatten().rev());
@@ -116,7 +139,7 @@ impl Courier {
     }
 
     /// Settles the request's records, unless it returns halves that are to be sent in its place.
-    async fn send(&self, request: &Request, may_halve: &mut bool) -> Option<[Request; 2]> {
+    async fn send(&self, request: &Request, allowance: &mut Allowance) -> Option<[Request; 2]> {
         let (payload, records, started) = (self.exporter.encode(request), request.records(), Instant::now());
         let retry = self.settings.retry;
         for backoff in retry.pauses() {
@@ -124,13 +147,17 @@ impl Courier {
                 Ok(receipt) => self.take_receipt(receipt, records),
                 Err(Failure::Permanent(cause)) => self.lose(&self.rejected, records, &cause),
                 Err(Failure::TooLarge(cause)) => {
-                    if let Some(halves) = may_halve.then(|| halve(request)).flatten() {
+                    if let Some(halves) = allowance.for_size.then(|| halve(request)).flatten() {
                         return Some(halves);
                     }
                     // Then size is not the trouble, and halving all the rest would only flood the backend.
-                    *may_halve &= request.encoded_len() > TINY_REQUEST_BYTES;
+                    allowance.for_size &= request.encoded_len() > TINY_REQUEST_BYTES;
                     self.lose(&self.rejected, records, &cause);
                 }
+                Err(Failure::Spoiled(cause)) => match allowance.halve_spoiled(request) {
+                    None => self.lose(&self.rejected, records, &cause),
+                    halves => return halves,
+                },
                 Err(Failure::Retryable { cause, after }) => {
                     let requested = after.unwrap_or_default().min(MAX_REQUESTED_PAUSE);
                     let elapsed_by_then = started.elapsed() + backoff.max(requested);

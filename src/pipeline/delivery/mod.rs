@@ -27,7 +27,7 @@ pub use settings::{Batching, Settings};
 /// An exporter only encodes and sends.
 #[async_trait]
 pub trait Exporter: Send + Sync {
-    /// Called once for a request, however often it is then sent.
+    /// Called once for a request, however often it is then sent, and again for its halves.
     fn encode(&self, request: &Request) -> Vec<Bytes>;
 
     async fn send(&self, signal: Signal, payload: Vec<Bytes>) -> Result<Receipt, Failure>;
@@ -55,6 +55,8 @@ pub enum Failure {
     },
     /// Smaller requests may pass.
     TooLarge(String),
+    /// The backend took nothing because of some records, so the others may pass without them.
+    Spoiled(String),
     Permanent(String),
 }
 

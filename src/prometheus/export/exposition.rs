@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
@@ -45,6 +46,8 @@ struct Latest {
 struct Family {
     kind: MetricType,
     help: String,
+    /// One of its labels is spelled otherwise for a scraper that takes no UTF-8.
+    has_utf8_labels: bool,
     /// In the order of their arrival, which keeps a histogram's buckets together and sorted.
     samples: IndexMap<Box<[u8]>, Sample, RandomState>,
 }
@@ -92,13 +95,31 @@ impl Exposition {
     /// Unless the scraper `takes_utf8`, names are cut down to what older ones allow.
     pub fn page(&mut self, takes_utf8: bool, with_timestamps: bool) -> String {
         self.sweep();
+        let families =
+            self.latest.families.iter().map(|(name, family)| (spelled(name, true, takes_utf8), family));
+        let mut families = Vec::from_iter(families);
+        if !takes_utf8 {
+            // Of two names that become one, that which was not changed keeps its series.
+            families.sort_by_key(|(name, _)| (name.clone(), matches!(name, Cow::Owned(_))));
+        }
         let write_all = |out: &mut fmt::Formatter<'_>| {
-            for (name, Family { kind, help, samples }) in &self.latest.families {
-                let (name, help) =
-                    (spelled(name, true, takes_utf8), help.replace('\\', r"\\").replace('\n', r"\n"));
-                let kind = if *kind == MetricType::Unknown { "untyped" } else { kind.name() };
+            for namesakes in families.chunk_by(|a, b| a.0 == b.0) {
+                let (name, Family { kind, help, has_utf8_labels, .. }) = &namesakes[0];
+                let help = help.replace('\\', r"\\").replace('\n', r"\n");
+                let is_typed =
+                    *kind != MetricType::Unknown && namesakes.iter().all(|(_, other)| other.kind == *kind);
+                let kind = if is_typed { kind.name() } else { "untyped" };
                 writeln!(out, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
-                for (key, Sample { value, unix_millis, .. }) in samples {
+                let may_repeat = !takes_utf8 && (namesakes.len() > 1 || *has_utf8_labels);
+                let mut written = HashSet::default();
+                for (key, Sample { value, unix_millis, .. }) in
+                    namesakes.iter().flat_map(|(_, family)| &family.samples)
+                {
+                    if may_repeat
+                        && !written.insert(fmt::from_fn(|out| write_series(key, false, out)).to_string())
+                    {
+                        continue;
+                    }
                     write_series(key, takes_utf8, out)?;
                     match *value {
                         f64::INFINITY => out.write_str(" +Inf")?,
@@ -126,7 +147,7 @@ impl Sink for Latest {
 }
 
 impl Latest {
-    /// `None` if there is no room, or if the name has another type already.
+    /// `None` if there is no room.
     fn keep(&mut self, &Series { family, labels, value, unix_millis, .. }: &Series<'_>) -> Option<()> {
         let Value::Float(value) = value else { return None };
         let sample = Sample { value, unix_millis, received: self.received };
@@ -137,16 +158,26 @@ impl Latest {
         }
         let has_room = self.series < MAX_SERIES && self.text_bytes < MAX_TEXT_BYTES;
         if has_room && !self.families.contains_key(&family.name) {
-            let new =
-                Family { kind: family.kind, help: family.help.to_owned(), samples: IndexMap::default() };
+            let new = Family {
+                kind: family.kind,
+                help: family.help.to_owned(),
+                has_utf8_labels: false,
+                samples: IndexMap::default(),
+            };
             self.families.insert(family.name.clone(), new);
             self.text_bytes += family.help.len();
         }
-        let kept = self.families.get_mut(&family.name).filter(|kept| kept.kind == family.kind)?;
+        let kept = self.families.get_mut(&family.name)?;
+        if kept.kind != family.kind {
+            kept.kind = MetricType::Unknown;
+        }
         match kept.samples.get_mut(&self.key[..]) {
             Some(latest) if latest.unix_millis <= unix_millis => *latest = sample,
             Some(_) => {}
             None if has_room => {
+                let is_utf8 =
+                    |name| matches!(legacy_name(&String::from_utf8_lossy(name), false), Cow::Owned(_));
+                kept.has_utf8_labels |= labels.iter().any(|(name, _)| is_utf8(name));
                 kept.samples.insert(self.key[..].into(), sample);
                 (self.series, self.text_bytes) = (self.series + 1, self.text_bytes + self.key.len());
             }

@@ -13,7 +13,9 @@ use super::values::text;
 use crate::otlp::schema::Message;
 use crate::otlp::wire::{self, Width, merged};
 use crate::prometheus::Format;
-use crate::prometheus::encode::{CREATED_KEY, CUMULATIVE, NATIVE_KEY, NO_RECORDED_VALUE, TYPE_KEY, field};
+use crate::prometheus::encode::{
+    CREATED_KEY, CUMULATIVE, NATIVE_KEY, NO_INF_KEY, NO_RECORDED_VALUE, NO_SUM_KEY, TYPE_KEY, field,
+};
 use crate::prometheus::families::MetricType;
 use crate::prometheus::native::{Bucket, CUSTOM_SCHEMA, Native, SCHEMAS};
 
@@ -28,6 +30,8 @@ pub struct Metric<'a> {
     pub had_created_series: bool,
     /// It was scraped as a native histogram with custom buckets.
     pub was_native: bool,
+    pub had_no_sum: bool,
+    pub had_no_inf_bucket: bool,
     /// The number of the field that holds its data.
     data_number: u32,
     /// Its fields from the first that counts as data.
@@ -69,6 +73,8 @@ impl<'a> Metric<'a> {
         }
         self.had_created_series |= *key == CREATED_KEY.as_bytes();
         self.was_native |= *key == NATIVE_KEY.as_bytes();
+        self.had_no_sum |= *key == NO_SUM_KEY.as_bytes();
+        self.had_no_inf_bucket |= *key == NO_INF_KEY.as_bytes();
     }
 
     /// `None` for deltas, which Prometheus has no form for, and if there is no data.
@@ -221,7 +227,7 @@ impl<'a> Point<'a> {
         wire::contents(self.encoded, field!(SummaryPoint.quantileValues)).map(|quantile| merged([quantile]))
     }
 
-    /// Of either kind of histogram. `None` if its buckets are coarser than Prometheus takes.
+    /// Of either kind of histogram. `None` if Prometheus would refuse it.
     pub fn to_native(&self, kind: Kind) -> Option<Native> {
         let totals =
             Native { count: self.numbers.count, sum: self.numbers.sum.unwrap_or(0.0), ..Native::default() };
@@ -237,6 +243,16 @@ impl<'a> Point<'a> {
         });
         let mut native = Native { schema: scale, zero_threshold, zero_count, positive, negative, ..totals };
         native.coarsen_to(*SCHEMAS.end());
-        SCHEMAS.contains(&native.schema).then_some(native)
+        (SCHEMAS.contains(&native.schema) && (self.numbers.is_stale || is_sound(&native))).then_some(native)
     }
+}
+
+/// Its buckets have indexes that Prometheus can hold, and add up to its count.
+fn is_sound(native: &Native) -> bool {
+    let total =
+        native.positive.iter().chain(&native.negative).try_fold(native.zero_count, |total, bucket| {
+            i32::try_from(bucket.index + native.index_shift()).ok().and(total.checked_add(bucket.count))
+        });
+    // An observation of NaN is in no bucket.
+    total.is_some_and(|total| total == native.count || (native.sum.is_nan() && total < native.count))
 }

@@ -56,6 +56,7 @@ pub struct Encoder {
     message: Message,
     snappy: snap::raw::Encoder,
     compressed: Vec<u8>,
+    left_out: usize,
 }
 
 struct Message {
@@ -82,18 +83,33 @@ impl Encoder {
             described_families: (with_metadata && protocol == Protocol::V1).then(HashSet::default),
         };
         let (described, compressed) = Default::default();
-        Self { translation, described, message, snappy: snap::raw::Encoder::new(), compressed }
+        Self { translation, described, message, snappy: snap::raw::Encoder::new(), compressed, left_out: 0 }
     }
 
-    /// The compressed message, and how many points it had to leave out.
-    pub fn encode(&mut self, request: &Request) -> Result<(&[u8], usize), TooLarge> {
+    /// The compressed message.
+    pub fn encode(&mut self, request: &Request) -> Result<&[u8], TooLarge> {
         self.message.begin();
-        let left_out = self.translation.run(request, &mut self.described, &mut self.message)?;
+        self.left_out = self.translation.run(request, &mut self.described, &mut self.message)?;
         let message = self.message.finish();
         let room = snap::raw::max_compress_len(message.len());
         self.compressed.resize(room.max(self.compressed.len()), 0);
         let length = self.snappy.compress(message, &mut self.compressed).map_err(|_| TooLarge)?;
-        Ok((&self.compressed[..length], left_out))
+        Ok(&self.compressed[..length])
+    }
+
+    /// How many points the last message had to leave out.
+    pub fn left_out(&self) -> usize {
+        self.left_out
+    }
+
+    /// How many samples and native histograms the last message has.
+    pub fn samples(&self) -> usize {
+        wire::contents(&self.message.bytes, self.message.fields.protocol.numbers().request_series).count()
+    }
+
+    /// The backend has stored all of the last message.
+    pub fn note_stored(&mut self) {
+        self.described.note_stored();
     }
 }
 

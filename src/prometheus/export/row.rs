@@ -39,6 +39,8 @@ enum Source {
     Attribute(usize),
     Name,
     Bound,
+    /// An attribute has the bound's name, and stays on the series that have no bound.
+    BoundOr(usize),
     Shared,
 }
 
@@ -94,7 +96,13 @@ impl Row {
             }
         }
         sources.insert(METRIC_NAME.to_owned(), Source::Name);
-        sources.extend(bound_label.map(|name| (name.to_owned(), Source::Bound)));
+        if let Some(name) = bound_label {
+            let source = match sources.get(name) {
+                Some(&Source::Attribute(index)) => Source::BoundOr(index),
+                _ => Source::Bound,
+            };
+            sources.insert(name.to_owned(), source);
+        }
         let column = |(name, source)| Column {
             shared: self.shared.get(&name).cloned().unwrap_or_default(),
             name,
@@ -123,7 +131,8 @@ impl<'a> SeriesLabels<'a> {
             let own = match *source {
                 Source::Attribute(index) => &self.attributes[index].value,
                 Source::Name => self.name.as_bytes(),
-                Source::Bound => self.bound.as_bytes(),
+                Source::BoundOr(index) if self.bound.is_empty() => &self.attributes[index].value,
+                Source::Bound | Source::BoundOr(_) => self.bound.as_bytes(),
                 Source::Shared => &[],
             };
             (name.as_bytes(), if own.is_empty() { shared.as_bytes() } else { own })

@@ -123,9 +123,9 @@ impl<'s, S: Sink> Flattener<'s, S> {
                 (_, Some(native)) => self.whole(family, row, &point, Value::Native(native))?,
                 (Kind::Histogram, _) => {
                     point.exemplars.sort_by(|a, b| exemplar_value(a).total_cmp(&exemplar_value(b)));
-                    self.histogram(family, row, &point, &names, metric.scraped_as.is_some())?
+                    self.histogram(family, row, &point, &names, metric)?
                 }
-                (Kind::Summary, _) => self.summary(family, row, &point, &names)?,
+                (Kind::Summary, _) => self.summary(family, row, &point, &names, metric)?,
                 _ => self.whole(family, row, &point, Value::Float(point.numbers.value))?,
             }
             let start = point.numbers.start_unix_nanos;
@@ -155,7 +155,7 @@ impl<'s, S: Sink> Flattener<'s, S> {
         row: &Row,
         point: &Point<'_>,
         names: &PartNames,
-        is_scraped: bool,
+        metric: &Metric<'_>,
     ) -> Result<(), TooLarge> {
         let (of, mut exemplars, mut cumulative) = ((family, row, point), &point.exemplars[..], 0u64);
         self.outlet.totals(of, names, point.numbers.sum)?;
@@ -167,8 +167,9 @@ impl<'s, S: Sink> Flattener<'s, S> {
             let (bound, value) = (spelled(&mut self.bounds, index, bound), Value::Float(cumulative as f64));
             self.outlet.give(of, &names.bucket, bound, value, newest(within))?;
         }
-        // Relabeling may have dropped every bucket.
-        if is_scraped && point.bucket_counts().next().is_none() {
+        // Relabeling may have dropped this bucket, or all of them.
+        if metric.had_no_inf_bucket || (metric.scraped_as.is_some() && point.bucket_counts().next().is_none())
+        {
             return Ok(());
         }
         self.outlet.give(
@@ -186,9 +187,10 @@ impl<'s, S: Sink> Flattener<'s, S> {
         row: &Row,
         point: &Point<'_>,
         names: &PartNames,
+        metric: &Metric<'_>,
     ) -> Result<(), TooLarge> {
         let of = (family, row, point);
-        self.outlet.totals(of, names, point.numbers.sum.or(Some(0.0)))?;
+        self.outlet.totals(of, names, (!metric.had_no_sum).then(|| point.numbers.sum.unwrap_or(0.0)))?;
         point.quantiles().enumerate().try_for_each(|(index, at)| {
             let quantile = spelled(&mut self.bounds, index, at.quantile);
             self.outlet.give(of, &family.name, quantile, Value::Float(at.value), &[])

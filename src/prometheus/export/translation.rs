@@ -14,10 +14,10 @@ use super::target_info::Described;
 use super::values::text;
 use crate::otlp::wire;
 use crate::otlp::{MetricGroup, Request};
-use crate::prometheus::encode::{OWN_SCOPE, field};
+use crate::prometheus::encode::{OWN_SCOPE, SCRAPED_TARGET_INFO, TARGET_INFO, field};
 use crate::prometheus::families::MetricType;
+use crate::prometheus::target::{IDENTITY_KEYS, is_discovered_key};
 
-const IDENTITY_KEYS: [&str; 3] = ["service.name", "service.namespace", "service.instance.id"];
 /// What a scrape itself says of a resource, and so is no news for `target_info`.
 const SCRAPE_KEYS: [&str; 3] = ["server.address", "server.port", "url.scheme"];
 
@@ -60,12 +60,14 @@ impl Translation {
         flattener: &mut Flattener<'_, impl Sink>,
     ) -> Result<(), TooLarge> {
         let (resource, mut has_scraped) = (group.resource().attributes, false);
+        let mut has_target_info = false;
         let of_resource = [false, true].map(|is_scraped| self.resource_labels(&resource, is_scraped));
         for scope in group.encoded_scopes() {
             let mut rows = [None, None];
             for metric in wire::contents(scope, field!(ScopeMetrics.metrics)).map(Metric::read) {
                 let is_scraped = metric.scraped_as.is_some();
                 has_scraped |= is_scraped;
+                has_target_info |= metric.name == SCRAPED_TARGET_INFO;
                 let Some((kind, family)) = self.family(&metric) else {
                     flattener.left_out += metric.points().count();
                     continue;
@@ -87,9 +89,17 @@ impl Translation {
         point.attributes.extend(resource.iter().filter(|pair| is_news(&pair.key)).map(Attribute::from));
         point.numbers.unix_nanos = unix_nanos;
         let shared = &of_resource[usize::from(has_scraped)];
-        // With neither label, no series could be joined to it.
         let target = (shared.get("job"), shared.get("instance"));
-        if target != Default::default() && described.is_first(target, unix_nanos, &point.attributes) {
+        if has_target_info {
+            described.note_scraped(target, unix_nanos);
+        }
+        let is_added = |key: &str| is_news(key) && !(has_scraped && is_discovered_key(key));
+        // With neither label, no series could be joined to it. A resource with nothing to say
+        // still takes the turn of those that follow it.
+        if target != Default::default()
+            && described.is_due(target, unix_nanos, &point.attributes)
+            && resource.iter().any(|pair| is_added(&pair.key))
+        {
             self.target_info(point, shared, flattener)?;
         }
         flattener.take_latest_unix_nanos();
@@ -102,10 +112,7 @@ impl Translation {
         shared: &Shared,
         flattener: &mut Flattener<'_, impl Sink>,
     ) -> Result<(), TooLarge> {
-        if point.attributes.is_empty() {
-            return Ok(());
-        }
-        let name = self.prefixed("target_info".to_owned());
+        let name = self.prefixed(TARGET_INFO.to_owned());
         let family = Family::new(name, MetricType::Gauge, "Target metadata", "");
         let mut row = Row::new(shared.clone(), self.strategy);
         row.fit(&mut point.attributes, None);
@@ -126,7 +133,8 @@ impl Translation {
             Kind::Gauge if metric.scraped_as == Some(MetricType::Unknown) => MetricType::Unknown,
             Kind::Gauge => MetricType::Gauge,
         };
-        let name = self.strategy_for(metric.scraped_as.is_some()).metric(metric.name, metric.unit, kind);
+        let name = if metric.name == SCRAPED_TARGET_INFO { TARGET_INFO } else { metric.name };
+        let name = self.strategy_for(metric.scraped_as.is_some()).metric(name, metric.unit, kind);
         (!name.is_empty()).then(|| (data, Family::new(self.prefixed(name), kind, metric.help, metric.unit)))
     }
 
