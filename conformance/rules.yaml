@@ -16,8 +16,6 @@ attributes:
   - {since: 1.21.0, from: net.host.name, to: server.address, except: *calling}
   - {since: 1.21.0, from: net.host.port, to: server.port, except: *calling}
   - {since: 1.21.0, from: http.server_name, to: server.address, and: server.port, convert: host_port, except: *calling, one_way: true}
-  - {since: 1.21.0, from: http.host, to: server.address, and: server.port, convert: host_port, one_way: true}
-  - {since: 1.27.0, from: tls.client.server_name, to: server.address, one_way: true}
   - {since: 1.22.0, from: net.sock.peer.addr, to: network.peer.address}
   - {since: 1.22.0, from: net.sock.peer.addr, to: client.address, at: [server_span], unless: [network.peer.address], one_way: true}
   - {since: 1.22.0, from: net.peer.ip, to: network.peer.address, one_way: true}
@@ -34,6 +32,16 @@ attributes:
   # HTTP
   - {since: 1.21.0, from: http.method, to: http.request.method, and: http.request.method_original, convert: http_method}
   - {since: 1.21.0, from: http.url, to: url.full, convert: redact_credentials}
+  - since: 1.21.0
+    from: http.url
+    to: server.address
+    and: server.port
+    convert: url_host
+    at: [client_span]
+    unless: [server.address, url.full]
+    one_way: true
+  - {since: 1.21.0, from: http.host, to: server.address, and: server.port, convert: host_port, one_way: true}
+  - {since: 1.27.0, from: tls.client.server_name, to: server.address, one_way: true}
   - {since: 1.21.0, from: http.target, to: url.path, and: url.query, convert: split_target}
   - {since: 1.19.0, from: http.user_agent, to: user_agent.original}
   - since: 1.21.0
@@ -69,7 +77,7 @@ attributes:
       oracle: oracle.db
       redshift: aws.redshift
       spanner: gcp.spanner
-  - {since: 1.25.0, from: db.mssql.instance_name, with: db.name, to: db.namespace, convert: {qualify: "|"}}
+  - {since: 1.25.0, from: db.mssql.instance_name, with: db.name, to: db.namespace, convert: {qualify: "|"}, back_beside: db.system.name=microsoft.sql_server}
   - {since: 1.25.0, from: db.name, to: db.namespace}
   - {since: 1.25.0, from: db.redis.database_index, to: db.namespace, convert: text, one_way: true}
   - {since: 1.25.0, from: db.sql.table, to: db.collection.name}
@@ -138,7 +146,9 @@ attributes:
   - {since: 1.27.0, from: process.cpu.state, to: cpu.mode, values: *modes, one_way: true}
   - {since: 1.27.0, from: container.cpu.state, to: cpu.mode, values: *modes, one_way: true}
   - {since: 1.30.0, from: system.network.state, to: network.connection.state, values: {close: closed, syn_recv: syn_received}}
+  - {since: 1.22.0, from: cpu, to: system.cpu.logical_number, convert: cpu_number, metrics: [system.cpu.time, system.cpu.utilization]}
   - {since: 1.23.0, from: daemon, to: jvm.thread.daemon, metrics: [jvm.thread.count]}
+  - {since: 1.29.0, from: system.device, to: network.interface.name, metrics: [container.network.io], one_way: true}
 
   # 1.45, which is newer than conventions.json
   - {since: 1.45.0, from: rpc.response.status_code, to: rpc.status_code}
@@ -178,7 +188,8 @@ attributes:
   - {since: 1.45.0, from: messaging.servicebus.message.delivery_count, to: azure.servicebus.message.delivery_count}
   - {since: 1.45.0, from: messaging.servicebus.message.enqueued_time, to: azure.servicebus.message.enqueued_time}
 
-# A metric takes the unit of its new name. `was` is the unit of the old one, where that differs.
+# A metric takes the unit of its new name. `was` is the unit of the old one, where the registry
+# lacks it or has it wrong.
 metrics:
   - {since: 1.22.0, from: http.client.duration, to: http.client.request.duration, was: ms}
   - {since: 1.22.0, from: http.server.duration, to: http.server.request.duration, was: ms}
@@ -206,4 +217,10 @@ metrics:
   - {since: 1.35.0, from: k8s.node.condition_memory_pressure, to: *condition, convert: node_condition, add: {k8s.node.condition.type: MemoryPressure}}
   - {since: 1.35.0, from: k8s.node.condition_pid_pressure, to: *condition, convert: node_condition, add: {k8s.node.condition.type: PIDPressure}}
   - {since: 1.35.0, from: k8s.node.condition_network_unavailable, to: *condition, convert: node_condition, add: {k8s.node.condition.type: NetworkUnavailable}}
+  # These three were the names for three releases only, so no dashboard is likely to need them.
+  - {since: 1.34.0, from: cpu.time, to: system.cpu.time, one_way: true}
+  - {since: 1.34.0, from: cpu.utilization, to: system.cpu.utilization, one_way: true}
+  - {since: 1.34.0, from: cpu.frequency, to: system.cpu.frequency, was: Hz, one_way: true}
+  - {since: 1.39.0, from: system.linux.memory.available, to: system.memory.linux.available, was: By}
+  - {since: 1.39.0, from: system.linux.memory.slab.usage, to: system.memory.linux.slab.usage, was: By}
   - {since: 1.45.0, from: db.client.connection.max, to: db.client.connection.limit}

@@ -1,6 +1,6 @@
 //! The wire walker against prost, on generated, scrambled and corrupted requests.
 
-use opentelemetry_proto::tonic::common::v1::KeyValue;
+use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value};
 use opentelemetry_proto::tonic::trace::v1::Span;
 use otolith::internal::{Batch, Encoding, Origin, Renames, RequestBuilder, Signal, built_in_renames};
 use prost::Message;
@@ -71,20 +71,26 @@ fn corrupted_requests_get_the_verdict_of_prost() {
 /// The renames again, the slow and obvious way.
 fn rename_decoded(export: &mut Export) {
     static TABLE: std::sync::LazyLock<Vec<(String, String)>> = std::sync::LazyLock::new(built_in_renames);
-    let rename = |attributes: &mut Vec<KeyValue>| {
+    let rename = |attributes: &mut Vec<KeyValue>, is_resource: bool| {
+        let value = |attribute: &KeyValue| attribute.value.clone().and_then(|it| it.value);
         for (old, new) in TABLE.iter() {
-            let mut is_taken = attributes.iter().any(|attribute| attribute.key == *new);
-            attributes.retain_mut(|attribute| {
-                let is_old = attribute.key == *old;
-                if is_old {
-                    attribute.key.clone_from(new);
+            let mut winner = attributes.iter().rfind(|attribute| attribute.key == *new).map(value);
+            attributes.retain_mut(|attribute| match &winner {
+                _ if attribute.key != *old => true,
+                Some(won @ Some(any_value::Value::StringValue(_) | any_value::Value::IntValue(_))) => {
+                    is_resource && *won != value(attribute)
                 }
-                !is_old || !std::mem::replace(&mut is_taken, true)
+                Some(_) => is_resource,
+                None => {
+                    attribute.key.clone_from(new);
+                    winner = Some(value(attribute));
+                    true
+                }
             });
         }
     };
-    export.resources_mut().into_iter().for_each(|resource| rename(&mut resource.attributes));
-    export.record_attributes_mut().into_iter().for_each(rename);
+    export.resources_mut().into_iter().for_each(|resource| rename(&mut resource.attributes, true));
+    export.record_attributes_mut().into_iter().for_each(|attributes| rename(attributes, false));
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::HashMap;
 use foldhash::quality::RandomState;
+use foldhash::{HashMap, HashSet};
 use opentelemetry_proto::tonic::metrics::v1::Metric;
 use prost::Message as _;
 
@@ -11,7 +11,7 @@ use super::attribute::key_of;
 use super::rewrite::Edited;
 use super::schema::{Message, Role};
 use super::wire::{self, Put};
-use super::{Group, split};
+use super::{AttributeList, Group, Origin, Resource, Signal, split};
 
 const GROUP_SCOPES: u32 = Message::ResourceMetrics.number("scopeMetrics");
 const SCOPE_METRICS: u32 = Message::ScopeMetrics.number("metrics");
@@ -113,8 +113,17 @@ impl Group {
         *self = Self::new(std::mem::take(&mut self.resource), self.origin.clone(), body, records);
     }
 
+    /// A copy of a decoded metric, as `editor` leaves it.
+    pub fn edited_metric<'e>(metric: &Metric, editor: impl FnMut(&mut AttributeList<'_, '_, 'e>)) -> Metric {
+        let mut body = Vec::new();
+        body.put_nested(GROUP_SCOPES, |scope| scope.put_delimited(SCOPE_METRICS, &metric.encode_to_vec()));
+        let group = Self::new(Resource::default(), Origin::default(), body, 0);
+        let Some(Edited(body)) = group.edited(Signal::Metrics, editor) else { return metric.clone() };
+        Metric::decode(last(last(&body, GROUP_SCOPES), SCOPE_METRICS)).unwrap_or_default()
+    }
+
     /// The offsets, in order, of those points of this group of metrics whose series `edited` would
-    /// make the same as another.
+    /// make the same as another. Metrics of one name in one scope count as one.
     pub fn merged_series(&self, Edited(edited): &Edited) -> Vec<usize> {
         let hasher = RandomState::default();
         let series = |(message, point): (Message, &[u8])| {
@@ -122,11 +131,18 @@ impl Group {
             attributes.fold(0u64, |sum, attribute| sum.wrapping_add(hasher.hash_one(attribute.content())))
         };
         let (mut points, mut merged) = (Vec::new(), Vec::new());
-        for (before, after) in
-            metrics(&self.body).zip(metrics(edited)).filter(|(a, b)| a.encoded != b.encoded)
-        {
+        for (before, after) in contents(&self.body, GROUP_SCOPES).zip(contents(edited, GROUP_SCOPES)) {
+            if before == after {
+                continue;
+            }
+            let pairs: Vec<_> = metrics(before).zip(metrics(after)).collect();
+            let changed: HashSet<_> =
+                pairs.iter().filter(|(a, b)| a.encoded != b.encoded).map(|(it, _)| it.name).collect();
             points.clear();
-            points.extend(after.points().map(series).zip(before.points()));
+            for (before, after) in pairs.iter().filter(|(it, _)| changed.contains(it.name)) {
+                let name = hasher.hash_one(before.name);
+                points.extend(after.points().map(|point| (name, series(point))).zip(before.points()));
+            }
             points.sort_unstable_by_key(|&(series, _)| series);
             for alike in points.chunk_by(|(one, _), (other, _)| one == other).filter(|alike| alike.len() > 1)
             {
@@ -143,8 +159,8 @@ impl Group {
     }
 }
 
-fn metrics(body: &[u8]) -> impl Iterator<Item = MetricHead<'_>> {
-    contents(body, GROUP_SCOPES).flat_map(|scope| contents(scope, SCOPE_METRICS)).map(MetricHead::of)
+fn metrics(scope: &[u8]) -> impl Iterator<Item = MetricHead<'_>> {
+    contents(scope, SCOPE_METRICS).map(MetricHead::of)
 }
 
 fn children(message: Message, encoded: &[u8], role: Role) -> impl Iterator<Item = (Message, &[u8])> {

@@ -93,9 +93,10 @@ impl Semconv {
         let counter = counters.entry(key).or_insert_with_key(|(_, service, name)| {
             let (metric, help) = match note {
                 Note::Arrived => ("otolith_semconv_legacy_names", "Uses of a legacy name that arrived."),
-                Note::Left => {
-                    ("otolith_semconv_unmoved_points", "Points that could not be moved without harm.")
-                }
+                Note::Left => (
+                    "otolith_semconv_unmoved_points",
+                    "Points that kept a legacy name or key, to avoid harm.",
+                ),
             };
             self.meter.counter(metric, help, &[("processor", &self.id), ("service", service), ("name", name)])
         });

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use otolith::internal::{Batch, Encoding, Origin, Signal};
+use otolith::internal::{Batch, Emit, Encoding, Origin, Registry, Remap, Rules, Signal};
 use serde_json::{Value, json};
 
 use super::{findings, report};
@@ -106,15 +106,46 @@ fn each_remap_case_gives_its_result_and_a_second_pass_changes_nothing() {
     }
 }
 
+/// A rule has a case if some result changes without it.
 #[test]
 fn each_written_rule_has_a_case() {
-    let files = case_files("cases/remap");
-    let given: String = files.iter().flat_map(cases).map(|(_, case)| case["given"].to_string()).collect();
-    let rules = read(&conformance("rules.yaml"));
-    for rule in ["attributes", "metrics"].iter().flat_map(|kind| rules[kind].as_array().unwrap()) {
-        let end = if rule["prefix"] == true { '.' } else { '"' };
-        assert!(given.contains(&format!("\"{}{end}", rule["from"].as_str().unwrap())), "{rule}");
-    }
+    let (registry, file) = (Registry::built_in(), read(&conformance("rules.yaml")));
+    let list = |kind: &str| serde_json::from_value(file[kind].clone()).unwrap();
+    let written = Rules { attributes: list("attributes"), metrics: list("metrics"), events: Vec::new() };
+    let results = |rules: &Rules, file: &Value| {
+        let remap = Remap::of(rules.clone(), Emit::New);
+        Vec::from_iter(cases(file).map(|(_, case)| {
+            let (signal, json) = request(&case["given"]);
+            let mut batch = Batch::decode(signal, Encoding::Json, json.into(), &Origin::default()).unwrap();
+            remap.apply(&mut batch);
+            Export::of_batch(&batch)
+        }))
+    };
+    let mut files = case_files("cases/remap");
+    files.retain(|file| file["settings"].as_object().unwrap().keys().all(|key| key == "target"));
+    let files = Vec::from_iter(files.iter().map(|file| {
+        let target = file["settings"]["target"].as_str().unwrap_or("stable");
+        let rules = Rules::new(&registry, target.parse().unwrap()).unwrap();
+        (file, file.to_string(), results(&rules, file), rules)
+    }));
+    let mut without_case = Vec::from_iter(written.attributes.iter().chain(&written.metrics));
+    without_case.retain(|rule| {
+        files.iter().filter(|(_, text, ..)| text.contains(&rule.from)).all(|(file, _, with_all, all)| {
+            let leads_on = |to: &str| {
+                all.attributes.iter().chain(&all.metrics).any(|it| it.from == rule.to && it.to == to)
+            };
+            let mut others = all.clone();
+            for rules in [&mut others.attributes, &mut others.metrics] {
+                rules.retain(|it| {
+                    (&it.from, it.since, &it.at) != (&rule.from, rule.since, &rule.at)
+                        || !(it.to == rule.to || leads_on(&it.to))
+                        || rule.values.keys().any(|value| !it.values.contains_key(value))
+                });
+            }
+            results(&others, file) == *with_all
+        })
+    });
+    assert!(without_case.is_empty(), "{without_case:#?}");
 }
 
 fn words(list: &Value) -> Vec<&str> {

@@ -36,17 +36,35 @@ fn no_rule_leads_to_a_name_that_another_leads_from() {
     }
 }
 
-/// Lists of attributes from a few neighbouring rules, whose names and values are likely to meet.
-fn attribute_lists(rules: &Rules, random: &mut fastrand::Rng) -> Vec<Value> {
-    let near = &rules.attributes[random.usize(..rules.attributes.len().min(70) - 8)..][..8];
+/// Lists of attributes from one rule, those with the same new name and a few neighbours, whose names
+/// and values are likely to meet. Also a metric that they may belong to.
+fn attribute_lists(rules: &Rules, index: usize, random: &mut fastrand::Rng) -> (Vec<Value>, Value) {
+    let rule = &rules.attributes[index];
+    let rivals = rules.attributes.iter().filter(|other| other.to == rule.to);
+    let near = Vec::from_iter(rules.attributes[index..].iter().take(4).chain(rivals));
+    let name = match random.choice(&rules.metrics) {
+        _ if !rule.metrics.is_empty() => random.choice(&rule.metrics).unwrap(),
+        Some(metric) if random.bool() => random.choice([&metric.from, &metric.to]).unwrap(),
+        _ => "http.client.calls",
+    };
+    let unit =
+        rules.metrics.iter().find(|it| it.from == name || it.to == name).and_then(|it| it.unit.as_ref());
     let names = near.iter().flat_map(|rule| {
         let names =
             [Some(&rule.from), Some(&rule.to), rule.with.as_ref(), rule.and.as_ref()].into_iter().flatten();
         names.map(|name| format!("{name}{}", if rule.prefix { ".key" } else { "" }))
     });
     let names: Vec<_> = names.collect();
-    let mut values =
-        vec![json!(4), json!(["a"]), json!(""), json!("a.b|c/d"), json!("//u:p@h:80/?q"), json!("h:80")];
+    let mut values = vec![
+        json!(4),
+        json!(["a"]),
+        json!(""),
+        json!("a.b|c/d"),
+        json!("//u:p@h:80/?q"),
+        json!("h:80"),
+        json!("http://h/?q"),
+        json!("h"),
+    ];
     values.extend(
         near.iter()
             .flat_map(|rule| rule.values.iter().take(2))
@@ -56,7 +74,7 @@ fn attribute_lists(rules: &Rules, random: &mut fastrand::Rng) -> Vec<Value> {
         let pair = |_| (random.choice(&names).unwrap().clone(), random.choice(&values).unwrap().clone());
         Value::from(Map::from_iter((0..length).map(pair)))
     };
-    (0..12).map(|index| list(1 + index / 3)).collect()
+    ((0..12).map(|index| list(1 + index / 3)).collect(), json!({ "name": name, "unit": unit }))
 }
 
 #[test]
@@ -64,15 +82,20 @@ fn a_second_pass_changes_nothing_and_no_keys_or_series_collide() {
     let (mut changed, mut random) = (0, fastrand::Rng::with_seed(1));
     for (rules, emit) in rule_sets().iter().flat_map(|rules| [(rules, Emit::New), (rules, Emit::Both)]) {
         let remap = Remap::of(rules.clone(), emit);
-        for round in 0..150 {
-            let records = attribute_lists(rules, &mut random).into_iter().zip(0..);
+        // Each rule is among the neighbours of the three before it, so it meets every signal.
+        for (rule, signal) in (0..rules.attributes.len()).zip(Signal::ALL.into_iter().cycle()) {
+            let signal = if rules.attributes[rule].metrics.is_empty() { signal } else { Signal::Metrics };
+            let (lists, mut metric) = attribute_lists(rules, rule, &mut random);
             let records = Value::from_iter(
-                records.map(|(list, index)| json!({ "kind": index % 6, "attributes": list })),
+                lists.iter().zip(0..).map(|(list, index)| json!({ "kind": index % 6, "attributes": list })),
             );
-            let short = match round % 3 {
-                0 => json!({ "spans": records }),
-                1 => json!({ "logs": records }),
-                _ => json!({ "metric": { "name": "http.client.calls", "sum": { "dataPoints": records } } }),
+            let short = match signal {
+                Signal::Traces => json!({ "resource": lists[11], "spans": records }),
+                Signal::Logs => json!({ "resource": lists[11], "logs": records }),
+                Signal::Metrics => {
+                    metric["sum"] = json!({ "dataPoints": records });
+                    json!({ "metric": metric })
+                }
             };
             let mut batch = batch(&short);
             let mut passes = [(); 3].map(|()| {
@@ -80,21 +103,21 @@ fn a_second_pass_changes_nothing_and_no_keys_or_series_collide() {
                 remap.apply(&mut batch);
                 before
             });
-            assert!(
-                passes[1] == passes[2],
-                "{emit:?}: {short}\n{}",
-                String::from_utf8_lossy(&passes[2].to_json())
-            );
+            let json = |pass: usize| String::from_utf8(passes[pass].to_json()).unwrap();
+            assert!(passes[1] == passes[2], "{emit:?}: {short}\n{}\n{}", json(1), json(2));
             changed += usize::from(passes[0] != passes[1]);
             let [before, after, _] = passes.each_mut().map(|export| {
                 let lists = export.record_attributes_mut();
                 assert!(lists.iter().all(|list| texts(list).len() == list.len()), "a key twice: {short}");
-                BTreeSet::from_iter(lists.into_iter().map(|list| texts(list))).len()
+                // Each copy of a metric has all the points.
+                let series =
+                    |copy: &[&mut Vec<_>]| BTreeSet::from_iter(copy.iter().map(|list| texts(list))).len();
+                BTreeSet::from_iter(lists.chunks(12).map(series))
             });
-            assert!(batch.signal() != Signal::Metrics || before == after, "{emit:?}: {short}");
+            assert!(signal != Signal::Metrics || before == after, "{emit:?}: {short}");
         }
     }
-    assert!(changed > 1000, "only {changed} requests changed");
+    assert!(changed > 1500, "only {changed} requests changed");
 }
 
 #[test]
@@ -129,6 +152,47 @@ fn each_plain_rule_moves_its_name() {
 }
 
 #[test]
+fn an_added_registrys_units_are_not_just_relabelled() {
+    let folder = Folder::new();
+    let define = |name: &str, unit: &str, deprecated: Value| {
+        json!({ "id": name, "type": "metric", "metric_name": name, "instrument": "gauge", "unit": unit,
+            "stability": "stable", "deprecated": deprecated })
+    };
+    let metric = |name: &str, unit: &str| {
+        batch(
+            &json!({ "metric": { "name": name, "unit": unit, "gauge": { "dataPoints": [{ "asInt": 5 }] } } }),
+        )
+    };
+    for (old, new, sent, moves) in [
+        ("MiBy", "By", "", false),
+        ("MiBy", "By", "MiBy", false),
+        ("MiBy", "By", "By", true),
+        ("%", "1", "", false),
+        ("{page}", "By", "{page}", false),
+        ("{pages}", "{page}", "", true),
+        ("By", "By", "", true),
+    ] {
+        let renamed = json!({ "reason": "renamed", "renamed_to": "acme.new" });
+        let groups =
+            json!({ "groups": [define("acme.old", old, renamed), define("acme.new", new, Value::Null)] });
+        folder.write("acme.yaml", groups.to_string());
+        let rules = Rules::latest(&Registry::built_in().with(&[folder.path("acme.yaml").into()]).unwrap());
+        let remapped = |emit, mut batch| {
+            Remap::of(rules.clone(), emit).apply(&mut batch);
+            Export::of_batch(&batch)
+        };
+        let expected = if moves { metric("acme.new", new) } else { metric("acme.old", sent) };
+        assert_eq!(
+            remapped(Emit::New, metric("acme.old", sent)),
+            Export::of_batch(&expected),
+            "{old} {new} {sent}"
+        );
+        let copies = remapped(Emit::Both, metric("acme.new", new)).metrics().count();
+        assert_eq!(copies, if old == new || old == "{pages}" { 2 } else { 1 }, "{old} {new}");
+    }
+}
+
+#[test]
 fn bad_settings_say_what_to_write() {
     for (settings, expected) in [
         ("{target: newest}", "write `stable`, `latest` or a release"),
@@ -155,11 +219,15 @@ async fn legacy_names_are_counted_by_service() {
     let unitless =
         json!({ "metric": { "name": "http.server.duration", "histogram": { "dataPoints": [{}, {}] } } });
     post(address, "/v1/metrics", &[("content-type", "application/json")], request(&unitless).1).await;
+    let of_route = |name, route| json!({ "name": name, "unit": "s", "histogram": { "dataPoints": [{ "attributes": { "http.route": route } }] } });
+    let no_twins = json!({ "metrics": [of_route("http.client.duration", "/a"), of_route("http.client.request.duration", "/b")] });
+    post(address, "/v1/metrics", &[("content-type", "application/json")], request(&no_twins).1).await;
     for (counter, service, name, count) in [
         ("legacy_names", "cart", "http.method", 3),
         ("legacy_names", "cart", "k8s.pod.labels", 1),
         ("legacy_names", "pay", "http.url", 1),
         ("unmoved_points", "unknown_service", "http.server.duration", 2),
+        ("unmoved_points", "unknown_service", "http.client.duration", 1),
     ] {
         let labels = [("service", service), ("name", name)];
         assert_eq!(otolith.metric(&format!("otolith_semconv_{counter}"), &labels).await, count, "{name}");

@@ -98,11 +98,9 @@ async fn remapped_python_http_telemetry_agrees_with_its_stable_mode() {
             "Client span: network.peer.address",
             "Client span: network.peer.port",
             "Client span: network.protocol.version",
-            "Client span: server.address",
-            "Client span: server.port",
             "Server span: url.query",
         ];
-        assert_eq!(Vec::from_iter(lacking), never_recorded[..if mode.is_empty() { 6 } else { 0 }], "{mode}");
+        assert_eq!(Vec::from_iter(lacking), never_recorded[..if mode.is_empty() { 4 } else { 0 }], "{mode}");
     }
 }
 

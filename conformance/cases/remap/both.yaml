@@ -36,3 +36,32 @@ cases:
   a new metric gets an old one:
     given: {metric: *new}
     expect: {metrics: [*new, *old]}
+  each copy of a metric has its own value:
+    given: {metric: &short {name: rpc.server.duration, unit: ms, histogram: {dataPoints: [{attributes: {rpc.service: A, rpc.method: Get}}]}}}
+    expect: {metrics: [*short, &full {name: rpc.server.call.duration, unit: s, histogram: {dataPoints: [{attributes: {rpc.service: A, rpc.method: A/Get}}]}}]}
+  and so on the way back:
+    given: {metric: {name: rpc.server.call.duration, unit: s, histogram: {dataPoints: [{attributes: {rpc.method: A/Get}}]}}}
+    expect: {metrics: [*full, *short]}
+  a bare key is an old name too:
+    given: {metric: {name: db.client.connections.usage, unit: "{connection}", sum: {dataPoints: [{attributes: {state: idle}}]}}}
+    expect:
+      metrics:
+        - {name: db.client.connections.usage, unit: "{connection}", sum: &idle {dataPoints: [{attributes: {state: idle, db.client.connection.state: idle}}]}}
+        - {name: db.client.connection.count, unit: "{connection}", sum: *idle}
+  the old method is the original one:
+    given: {span: {attributes: {http.request.method: _OTHER, http.request.method_original: FOO}}}
+    expect: {span: {attributes: {http.request.method: _OTHER, http.request.method_original: FOO, http.method: FOO}}}
+  only SQL Server has instances:
+    given:
+      spans:
+        - attributes: {db.system.name: mongodb, db.namespace: "a|b"}
+        - attributes: {db.system.name: microsoft.sql_server, db.namespace: "a|b"}
+    expect:
+      spans:
+        - attributes: {db.system.name: mongodb, db.namespace: "a|b", db.system: mongodb, db.name: "a|b"}
+        - attributes: {db.system.name: microsoft.sql_server, db.namespace: "a|b", db.system: mssql, db.name: b, db.mssql.instance_name: a}
+  a name that was given back gets no twin:
+    given: {metric: {name: system.cpu.time, unit: s, sum: {dataPoints: [{asInt: 1}]}}}
+  a server's URL does not stand for its name:
+    given: {span: {kind: 2, attributes: {http.url: "http://h/", server.address: h}}}
+    expect: {span: {kind: 2, attributes: {http.url: "http://h/", url.full: "http://h/", server.address: h, net.host.name: h}}}

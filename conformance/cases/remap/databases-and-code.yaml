@@ -27,5 +27,5 @@ cases:
     given: {spans: [{attributes: {code.namespace: shop}}, {attributes: {code.function: add}}]}
     expect: {spans: [{attributes: {code.namespace: shop}}, {attributes: {code.function.name: add}}]}
   an event's name moves to its field:
-    given: {logs: [{attributes: {event.name: paid}}, {eventName: kept, attributes: {event.name: paid}}]}
-    expect: {logs: [{eventName: paid}, {eventName: kept}]}
+    given: {logs: [{attributes: {event.name: paid}}, {eventName: paid, attributes: {event.name: paid}}, &two {eventName: kept, attributes: {event.name: paid}}]}
+    expect: {logs: [{eventName: paid}, {eventName: paid}, *two]}

@@ -48,3 +48,30 @@ cases:
   span events and links:
     given: {span: {events: [{attributes: {http.target: "/a?b"}}], attributes: {http.target: "/c?d"}, links: [{attributes: {http.method: GET}}]}}
     expect: {span: {events: [{attributes: {url.path: /a, url.query: b}}], attributes: {url.path: /c, url.query: d}, links: [{attributes: {http.request.method: GET}}]}}
+  a target that is a whole URL loses its authority:
+    given: {spans: [{attributes: {http.target: "http://u:p@h/a?b"}}, {attributes: {http.target: "/to/http://h"}}]}
+    expect: {spans: [{attributes: {url.path: /a, url.query: b}}, {attributes: {url.path: "/to/http://h"}}]}
+  a port stays with its own host:
+    given:
+      spans:
+        - {kind: 3, attributes: {net.peer.name: proxy, http.host: "other:99"}}
+        - {kind: 3, attributes: {net.peer.name: other, http.host: "other:99"}}
+    expect: {spans: [{kind: 3, attributes: {server.address: proxy}}, {kind: 3, attributes: {server.address: other, server.port: 99}}]}
+  an unknown method is kept beside its new name too:
+    given: {span: {attributes: {http.method: FOO, http.request.method: _OTHER}}}
+    expect: {span: {attributes: {http.request.method: _OTHER, http.request.method_original: FOO}}}
+  a client's URL names the server:
+    given:
+      spans:
+        - {kind: 3, attributes: {http.url: "https://h/a"}}
+        - {kind: 3, attributes: {http.url: "http://u:p@[::1]:81?a"}}
+        - {kind: 3, attributes: {http.url: "https://h/a", net.peer.name: proxy}}
+        - {kind: 3, attributes: {http.url: /a}}
+        - {kind: 2, attributes: {http.url: "https://h/a"}}
+    expect:
+      spans:
+        - {kind: 3, attributes: {url.full: "https://h/a", server.address: h, server.port: 443}}
+        - {kind: 3, attributes: {url.full: "http://REDACTED:REDACTED@[::1]:81?a", server.address: "::1", server.port: 81}}
+        - {kind: 3, attributes: {url.full: "https://h/a", server.address: proxy}}
+        - {kind: 3, attributes: {url.full: /a}}
+        - {kind: 2, attributes: {url.full: "https://h/a"}}

@@ -116,3 +116,27 @@ cases:
             - {asInt: 0, attributes: {k8s.node.condition.type: NetworkUnavailable, k8s.node.condition.status: "true"}}
             - {asInt: 1, attributes: {k8s.node.condition.type: NetworkUnavailable, k8s.node.condition.status: "false"}}
             - {asInt: 0, attributes: {k8s.node.condition.type: NetworkUnavailable, k8s.node.condition.status: "unknown"}}
+  a CPU's number is a number:
+    given: {metric: {name: cpu.time, unit: s, sum: {dataPoints: [{attributes: {cpu: cpu0}}, {attributes: {cpu: 1}}, {attributes: {cpu: all}}]}}}
+    expect:
+      metric:
+        name: system.cpu.time
+        unit: s
+        sum: {dataPoints: [{attributes: {cpu.logical_number: 0}}, {attributes: {cpu.logical_number: 1}}, {attributes: {cpu: all}}]}
+  old units that the registry has wrong:
+    given:
+      metrics:
+        - {name: cpu.frequency, gauge: &one {dataPoints: [{asInt: 1}]}}
+        - {name: system.linux.memory.available, gauge: *one}
+        - {name: system.linux.memory.slab.usage, gauge: *one}
+    expect:
+      metrics:
+        - {name: system.cpu.frequency, unit: Hz, gauge: *one}
+        - {name: system.memory.linux.available, unit: By, gauge: *one}
+        - {name: system.memory.linux.slab.usage, unit: By, gauge: *one}
+  no attribute is added that would make two series one:
+    given: {metric: {name: messaging.receive.messages, sum: &two {dataPoints: [{asInt: 1}, {asInt: 2, attributes: {messaging.operation.name: receive}}]}}}
+    expect: {metric: {name: messaging.client.consumed.messages, unit: "{message}", sum: *two}}
+  a container's network device is an interface:
+    given: {metric: {name: container.network.io, sum: {dataPoints: [{attributes: {system.device: eth0}}]}}}
+    expect: {metric: {name: container.network.io, sum: {dataPoints: [{attributes: {network.interface.name: eth0}}]}}}

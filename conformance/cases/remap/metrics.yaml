@@ -28,7 +28,7 @@ cases:
         - {name: http.server.duration, unit: ms, histogram: {dataPoints: [{count: 1, sum: 2000}]}}
         - {name: http.server.request.duration, unit: s, histogram: {dataPoints: [{count: 1, sum: 2}]}}
     expect: {metric: {name: http.server.request.duration, unit: s, histogram: {dataPoints: [{count: 1, sum: 2}]}}}
-  series that would become one stay as they came:
+  series that would become one keep their old keys:
     given:
       metric:
         name: hits
@@ -45,9 +45,9 @@ cases:
         name: hits
         sum:
           dataPoints:
-            - {asInt: 1, attributes: {http.method: PURGE}}
-            - {asInt: 2, attributes: {http.method: LOCK}}
-            - {asInt: 3, attributes: {http.method: PUT}}
+            - {asInt: 1, attributes: {http.method: PURGE, http.request.method: _OTHER}}
+            - {asInt: 2, attributes: {http.method: LOCK, http.request.method: _OTHER}}
+            - {asInt: 3, attributes: {http.method: PUT, http.request.method: PUT}}
             - {asInt: 4, attributes: {http.request.method: PUT}}
             - {asInt: 5, attributes: {http.request.method: GET}, timeUnixNano: 1}
             - {asInt: 6, attributes: {http.request.method: GET}, timeUnixNano: 2}
@@ -64,3 +64,49 @@ cases:
         - {name: jvm.thread.count, unit: "{thread}", sum: {dataPoints: [{asInt: 1, attributes: {jvm.thread.daemon: true}}]}}
   names that are not stable stay:
     given: {metric: {name: rpc.server.duration, unit: ms, histogram: {dataPoints: [{count: 1, attributes: {rpc.system: grpc}}]}}}
+  a renamed metric's points get the new keys even so:
+    given:
+      metric:
+        name: http.server.duration
+        unit: s
+        histogram: {dataPoints: [{attributes: {http.server_name: s, http.host: a}}, {attributes: {http.server_name: s, http.host: b}}]}
+    expect:
+      metric:
+        name: http.server.request.duration
+        unit: s
+        histogram:
+          dataPoints:
+            - attributes: {http.server_name: s, http.host: a, server.address: s}
+            - attributes: {http.server_name: s, http.host: b, server.address: s}
+  series that both keys would not keep apart stay as they came:
+    given: {metric: {name: hits, sum: {dataPoints: [{attributes: {http.method: PUT}}, {attributes: {http.method: PUT, http.request.method: PUT}}]}}}
+  two entries of one name are one metric:
+    given:
+      metrics:
+        - {name: hits, sum: {dataPoints: [{attributes: {http.method: PUT}}]}}
+        - {name: misses, sum: {dataPoints: [{attributes: {http.method: PUT}}]}}
+        - {name: hits, sum: {dataPoints: [{attributes: {http.request.method: PUT}}]}}
+    expect:
+      metrics:
+        - {name: hits, sum: {dataPoints: [{attributes: {http.method: PUT, http.request.method: PUT}}]}}
+        - {name: misses, sum: {dataPoints: [{attributes: {http.request.method: PUT}}]}}
+        - {name: hits, sum: {dataPoints: [{attributes: {http.request.method: PUT}}]}}
+  one name in two units stays:
+    given:
+      metrics:
+        - {name: http.server.duration, unit: ms, histogram: {dataPoints: [{count: 1, sum: 2}]}}
+        - {name: http.server.duration, unit: s, histogram: {dataPoints: [{count: 1, sum: 2}]}}
+  an old metric with other series is no twin:
+    given:
+      metrics:
+        - {name: http.server.duration, unit: ms, histogram: {dataPoints: [{count: 1, attributes: {http.method: PUT}}]}}
+        - &get {name: http.server.request.duration, unit: s, histogram: {dataPoints: [{count: 1, attributes: {http.request.method: GET}}]}}
+    expect:
+      metrics:
+        - {name: http.server.duration, unit: ms, histogram: {dataPoints: [{count: 1, attributes: {http.request.method: PUT}}]}}
+        - *get
+  a twin may have keys of its own:
+    given: {metrics: [{name: http.server.duration, unit: ms, histogram: {dataPoints: [{count: 1, attributes: {http.method: GET, a: b}}]}}, *get]}
+    expect: {metric: *get}
+  but then its total must agree:
+    given: {metrics: [{name: http.server.duration, unit: ms, histogram: {dataPoints: [{count: 2, attributes: {a: b}}]}}, *get]}

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::mem;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
 use super::Emit;
@@ -14,7 +14,7 @@ use super::conversions::{Converted, Input, convert, is_unchanged, separator_of};
 use crate::otlp::schema::Message;
 use crate::otlp::{AttributeList, Edit, NewValue, Resource, ValueRef};
 use crate::semconv::key_table::KeyTable;
-use crate::semconv::rules::{Conversion, Place, Rule};
+use crate::semconv::rules::{Conversion, Place, Rule, Rules};
 
 /// An index into [`AttributeRules::names`].
 type Name = usize;
@@ -31,7 +31,15 @@ pub struct AttributeRules {
     /// The attribute that used to name a log record's event, while its rule is on.
     event_name: Option<Name>,
     events: HashMap<Vec<u8>, (Name, String)>,
+    /// With [`Emit::Both`], the metrics that go out under two names.
+    copies: HashMap<String, Spelling>,
     emit: Emit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Spelling {
+    Old,
+    New,
 }
 
 #[derive(Debug)]
@@ -50,7 +58,8 @@ struct Compiled {
     to: Name,
     with: Option<Name>,
     and: Option<Name>,
-    beside: Option<Name>,
+    /// An attribute that must be there, and the value that it must have.
+    beside: Option<(Name, Option<String>)>,
     unless: Box<[Name]>,
     is_forward: bool,
     has_conditions: bool,
@@ -59,14 +68,15 @@ struct Compiled {
 }
 
 impl AttributeRules {
-    pub fn new(forward: Vec<Rule>, back: Vec<Rule>, events: Vec<Rule>, emit: Emit) -> Self {
+    pub fn new(rules: &Rules, back: Vec<Rule>, emit: Emit) -> Self {
+        let (forward, events) = (rules.attributes.iter().cloned(), rules.events.iter().cloned());
+        let copies = rules.metrics.iter().filter(|_| emit == Emit::Both);
+        let copies = copies.flat_map(|it| [(it.from.clone(), Spelling::Old), (it.to.clone(), Spelling::New)]);
         let mut names = IndexSet::new();
         let mut name = |name: &String| names.insert_full(name.clone()).0;
         let (mut exact, mut prefixes, mut event_name) = (Vec::new(), Vec::new(), None);
         let mut rules_of = IndexMap::<Name, (bool, Vec<usize>)>::new();
-        for (rule, is_forward) in
-            forward.into_iter().map(|it| (it, true)).chain(back.into_iter().map(|it| (it, false)))
-        {
+        for (rule, is_forward) in forward.map(|it| (it, true)).chain(back.into_iter().map(|it| (it, false))) {
             let compiled = Compiled::new(rule, is_forward, &mut name);
             let Compiled { rule, from, .. } = &compiled;
             if rule.prefix {
@@ -75,16 +85,15 @@ impl AttributeRules {
             }
             let (is_legacy, rules) = rules_of.entry(*from).or_default();
             *is_legacy |= is_forward && rule.metrics.is_empty() && rule.from != rule.to;
-            let has_no_effect = rule.from == rule.to && !rule.changes_value();
+            let has_no_effect = rule.from == rule.to && (!rule.changes_value() || emit == Emit::Both);
             if rule.convert == Some(Conversion::EventName) {
                 event_name = Some(*from);
-            } else if !(has_no_effect || compiled.is_in_place && emit == Emit::Both) {
+            } else if !has_no_effect {
                 rules.push(exact.len());
                 exact.push(compiled);
             }
         }
-        let events =
-            events.into_iter().map(|rule| (rule.from.clone().into(), (name(&rule.from), rule.to))).collect();
+        let events = events.map(|rule| (rule.from.clone().into(), (name(&rule.from), rule.to))).collect();
         let known = names.iter().enumerate().map(|(name, key)| {
             let (is_legacy, rules) = rules_of.swap_remove(&name).unwrap_or_default();
             (key.clone(), Known { name, is_legacy, rules: rules.into() })
@@ -99,6 +108,7 @@ impl AttributeRules {
             prefixes,
             event_name,
             events,
+            copies: copies.collect(),
             emit,
         }
     }
@@ -120,12 +130,15 @@ impl Compiled {
             to: name(&rule.to),
             with: rule.with.as_ref().map(&mut *name),
             and: rule.and.as_ref().map(&mut *name),
-            beside: rule.beside.as_ref().map(&mut *name),
+            beside: rule.beside.as_ref().map(|beside| match beside.split_once('=') {
+                Some((key, value)) => (name(&key.to_owned()), Some(value.to_owned())),
+                None => (name(beside), None),
+            }),
             unless: rule.unless.iter().map(name).collect(),
             is_forward,
             has_conditions: rule.depends_on_place()
                 || rule.beside.is_some()
-                || !(rule.metrics.is_empty() && rule.unless.is_empty()),
+                || !(rule.metrics.is_empty() && rule.except_metrics.is_empty() && rule.unless.is_empty()),
             changes_value: rule.changes_value(),
             is_in_place: rule.is_in_place(),
             rule,
@@ -146,6 +159,7 @@ pub struct Pass<'r> {
     prefix_hits: Vec<(usize, usize)>,
     place: Option<Place>,
     separator: &'static str,
+    keeps_old_keys: bool,
     scratch: String,
 }
 
@@ -153,9 +167,18 @@ pub struct Pass<'r> {
 struct Sighting {
     /// The last list that had the name.
     list: u32,
-    /// Where it came in that list; `None` if a rule added it.
-    slot: Option<u32>,
+    source: Source,
     arrivals: u32,
+}
+
+/// Where the value of a name is in a list.
+#[derive(Clone, Copy, Default)]
+enum Source {
+    Came(u32),
+    /// The slot has a legacy key.
+    Moved(u32),
+    #[default]
+    Converted,
 }
 
 impl<'r> Pass<'r> {
@@ -169,12 +192,18 @@ impl<'r> Pass<'r> {
             prefix_hits: Vec::new(),
             place: None,
             separator: "",
+            keeps_old_keys: rules.emit == Emit::Both,
             scratch: String::new(),
         }
     }
 
     pub fn begin(&mut self, resource: &Resource) {
         self.separator = separator_of(resource.text("telemetry.sdk.language"));
+    }
+
+    /// Whether the lists that follow keep their legacy keys even with [`Emit::New`].
+    pub fn keep_old_keys(&mut self, keep: bool) {
+        self.keeps_old_keys = keep || self.rules.emit == Emit::Both;
     }
 
     /// The legacy names that have come since the last call, with how often.
@@ -199,7 +228,7 @@ impl<'r> Pass<'r> {
                 continue;
             };
             let sighting = &mut self.sightings[known.name];
-            (sighting.list, sighting.slot) = (self.list, Some(slot as u32));
+            (sighting.list, sighting.source) = (self.list, Source::Came(slot as u32));
             if known.is_legacy {
                 self.count(known.name);
             }
@@ -246,25 +275,55 @@ impl<'r> Pass<'r> {
                 self.count(*from);
             }
         }
-        (!rule.depends_on_place() || rule.is_for(self.place(list)))
-            && unless.iter().all(|&name| self.slot_of(name).is_none())
-            && beside.is_none_or(|name| self.slot_of(name).is_some())
+        let is_beside = |(name, value): &(Name, Option<String>)| {
+            self.slot_of(*name)
+                .is_some_and(|slot| value.is_none() || list.value(slot).text() == value.as_deref())
+        };
+        // The place comes last, since finding it walks the record.
+        unless.iter().all(|&name| self.slot_of(name).is_none())
+            && beside.as_ref().is_none_or(is_beside)
+            && !list.metric.is_some_and(|metric| rule.except_metrics.iter().any(|name| name == metric.name))
+            && (!rule.depends_on_place() || rule.is_for(self.place(list)))
     }
 
     /// Gives the value in `slot` its new key.
     #[inline(always)]
     fn carry_over(&mut self, compiled: &'r Compiled, slot: usize, list: &mut AttributeList<'_, '_, 'r>) {
-        if !self.claim(compiled.to) {
-            self.retire(slot, list);
-        } else if self.rules.emit == Emit::Both || matches!(list.slots[slot].edit, Edit::Rename(_)) {
+        if !self.claim(compiled.to, Source::Moved(slot as u32)) {
+            self.give_way(slot, &compiled.rule.to, self.holder(compiled.to), list);
+        } else if self.keeps_old_keys || matches!(list.slots[slot].edit, Edit::Rename(_)) {
             list.copy(slot, &compiled.rule.to);
         } else {
             list.slots[slot].edit = Edit::Rename(&compiled.rule.to);
         }
     }
 
+    /// Retires an attribute whose new `key` belongs to `holder`.
+    #[inline(never)]
+    fn give_way(&self, slot: usize, key: &str, holder: Option<usize>, list: &mut AttributeList<'_, '_, 'r>) {
+        let agrees = |holder: usize| {
+            let value = list.value(holder);
+            matches!(value, ValueRef::Text(_) | ValueRef::Int(_)) && value == list.value(slot)
+        };
+        if !self.keeps_rivals(key, list) || holder.is_none_or(agrees) {
+            self.retire(slot, list);
+        }
+    }
+
+    /// A resource keeps an old key that may disagree with the new `key`, since that may be all that tells it
+    /// from another. A key whose values are renamed too is nothing to compare with.
+    fn keeps_rivals(&self, key: &str, list: &AttributeList<'_, '_, 'r>) -> bool {
+        let will_change = |known: &Known| known.rules.iter().any(|&it| self.rules.exact[it].to == known.name);
+        list.message == Message::Resource && !self.rules.known.get(key.as_bytes()).is_some_and(will_change)
+    }
+
     #[inline(never)]
     fn convert(&mut self, compiled: &'r Compiled, slot: usize, list: &mut AttributeList<'_, '_, 'r>) {
+        // A key has room for one value, but each copy of a metric has the key.
+        if compiled.is_in_place && self.rules.emit == Emit::Both && self.spelling(list) != Some(Spelling::New)
+        {
+            return;
+        }
         let (rule, mut scratch) = (&compiled.rule, mem::take(&mut self.scratch));
         let input = Input {
             value: list.value(slot),
@@ -276,23 +335,31 @@ impl<'r> Pass<'r> {
             Converted::Unfit => {}
             Converted::Same => self.carry_over(compiled, slot, list),
             Converted::Into(value, second) => {
-                let replaced = self.slot_of(compiled.to).filter(|_| compiled.is_in_place);
-                if let Some(replaced) = replaced {
-                    list.slots[replaced].edit = Edit::Remove;
-                    self.sightings[compiled.to].slot = None;
+                let holder = self.holder(compiled.to);
+                let agrees = holder.is_some_and(|holder| is_same(value, list.value(holder)));
+                if compiled.is_in_place && !agrees {
+                    self.vacate(compiled.to, list);
                 }
-                let is_taken = replaced.is_some() || self.claim(compiled.to);
+                let is_taken = self.claim(compiled.to, Source::Converted);
                 if is_taken {
                     list.add(&rule.to, value);
                 }
-                // A port is worth having even where another attribute gave the address.
+                // The second value belongs to the first, except that a server's name and host share a port.
+                let is_port = rule.convert == Some(Conversion::HostPort) && holder.is_none();
                 if let Some((and, second)) = compiled.and.zip(second)
-                    && (is_taken || rule.convert == Some(Conversion::HostPort))
-                    && self.claim(and)
+                    && (is_taken || agrees || is_port)
                 {
-                    list.add(&self.rules.names[and], second);
+                    if and == compiled.from && self.spelling(list) == Some(Spelling::Old) {
+                        self.vacate(and, list);
+                    }
+                    if self.claim(and, Source::Converted) {
+                        list.add(&self.rules.names[and], second);
+                    }
                 }
-                self.retire(slot, list);
+                let is_rival = !(is_taken || agrees) && holder.is_some() && self.keeps_rivals(&rule.to, list);
+                if !is_rival && compiled.from != compiled.to {
+                    self.retire(slot, list);
+                }
             }
         }
         self.scratch = scratch;
@@ -300,15 +367,24 @@ impl<'r> Pass<'r> {
 
     #[inline(never)]
     fn rename_prefixes(&mut self, list: &mut AttributeList<'_, '_, 'r>) {
-        let mut taken: HashSet<_> = list.slots.iter().map(|slot| Cow::Borrowed(slot.key)).collect();
+        let mut taken: HashMap<_, _> =
+            list.slots.iter().map(|slot| Cow::Borrowed(slot.key)).zip(0..).collect();
         self.prefix_hits.sort_unstable();
         for index in 0..self.prefix_hits.len() {
             let (prefix, slot) = self.prefix_hits[index];
             let Compiled { rule, from, is_forward, .. } = &self.rules.prefixes[prefix];
             let Some(key) = rule.successor(&String::from_utf8_lossy(list.slots[slot].key)) else { continue };
-            let is_free = match self.rules.known.get(key.as_bytes()) {
-                Some(known) => self.claim(known.name),
-                None => taken.insert(Cow::Owned(key.clone().into())),
+            let ending = &list.slots[slot].key[rule.from.len()..];
+            if rule.unless.iter().any(|old| taken.contains_key([old.as_bytes(), ending].concat().as_slice()))
+            {
+                continue;
+            }
+            let (is_free, holder) = match self.rules.known.get(key.as_bytes()) {
+                Some(known) => (self.claim(known.name, Source::Moved(slot as u32)), self.holder(known.name)),
+                None => {
+                    let holder = *taken.entry(Cow::Owned(key.clone().into())).or_insert(slot);
+                    (holder == slot, Some(holder))
+                }
             };
             if is_free {
                 list.copy(slot, &key);
@@ -316,7 +392,7 @@ impl<'r> Pass<'r> {
             if *is_forward {
                 self.count(*from);
             }
-            self.retire(slot, list);
+            self.give_way(slot, &key, holder.filter(|_| !is_free), list);
         }
         self.prefix_hits.clear();
     }
@@ -333,7 +409,10 @@ impl<'r> Pass<'r> {
         match (slot.map(|slot| (slot, list.value(slot))), attribute.zip(own)) {
             (Some((slot, ValueRef::Text(text))), _) => {
                 name = name.or(Some(text)).filter(|name| !name.is_empty());
-                self.retire(slot, list);
+                let successor = own.and_then(|own| rules.events.get(own)).map(|(_, it)| it.as_bytes());
+                if own.is_none_or(|own| own == text) || successor == Some(text) {
+                    self.retire(slot, list);
+                }
             }
             (None, Some((attribute, own))) if rules.emit == Emit::Both => {
                 list.add(&rules.names[attribute], NewValue::Text(&String::from_utf8_lossy(own)));
@@ -349,25 +428,49 @@ impl<'r> Pass<'r> {
 
     /// Takes the name for a new attribute, unless the list has it.
     #[inline(always)]
-    fn claim(&mut self, name: Name) -> bool {
+    fn claim(&mut self, name: Name, source: Source) -> bool {
         let sighting = &mut self.sightings[name];
         let is_free = sighting.list != self.list;
         if is_free {
-            (sighting.list, sighting.slot) = (self.list, None);
+            (sighting.list, sighting.source) = (self.list, source);
         }
         is_free
     }
 
+    /// Removes the attribute that came under this name, to make room for another value.
+    fn vacate(&mut self, name: Name, list: &mut AttributeList<'_, '_, 'r>) {
+        if let Some(slot) = self.slot_of(name) {
+            list.slots[slot].edit = Edit::Remove;
+            self.sightings[name].list = 0;
+        }
+    }
+
     /// Removes a legacy attribute that has served its purpose.
     fn retire(&self, slot: usize, list: &mut AttributeList<'_, '_, 'r>) {
-        if self.rules.emit == Emit::New && list.slots[slot].edit == Edit::Keep {
+        if !self.keeps_old_keys && list.slots[slot].edit == Edit::Keep {
             list.slots[slot].edit = Edit::Remove;
         }
     }
 
     fn slot_of(&self, name: Name) -> Option<usize> {
-        let Sighting { list, slot, .. } = self.sightings[name];
-        slot.filter(|_| list == self.list).map(|slot| slot as usize)
+        match self.sightings[name] {
+            Sighting { list, source: Source::Came(slot), .. } if list == self.list => Some(slot as usize),
+            _ => None,
+        }
+    }
+
+    /// The slot with the value that this name will have.
+    fn holder(&self, name: Name) -> Option<usize> {
+        match self.sightings[name] {
+            Sighting { list, source: Source::Came(slot) | Source::Moved(slot), .. } if list == self.list => {
+                Some(slot as usize)
+            }
+            _ => None,
+        }
+    }
+
+    fn spelling(&self, list: &AttributeList<'_, '_, '_>) -> Option<Spelling> {
+        self.rules.copies.get(list.metric?.name).copied()
     }
 
     fn place(&mut self, list: &AttributeList<'_, '_, '_>) -> Place {
@@ -381,5 +484,13 @@ impl<'r> Pass<'r> {
             self.arrived.push(name);
         }
         *arrivals += 1;
+    }
+}
+
+fn is_same(new: NewValue<'_>, value: ValueRef<'_>) -> bool {
+    match new {
+        NewValue::Text(text) => value == ValueRef::Text(text.as_bytes()),
+        NewValue::Int(number) => value == ValueRef::Int(number),
+        NewValue::ListOfOne(text) => value.items().eq([ValueRef::Text(text.as_bytes())]),
     }
 }

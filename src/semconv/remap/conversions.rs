@@ -5,6 +5,8 @@ use std::fmt::Write;
 use crate::otlp::{NewValue, ValueRef};
 use crate::semconv::rules::{Conversion, Rule};
 
+const DEFAULT_PORTS: [(&str, u16); 4] = [("http", 80), ("https", 443), ("ws", 80), ("wss", 443)];
+
 pub struct Input<'a> {
     pub value: ValueRef<'a>,
     /// The value of the rule's `with`.
@@ -48,6 +50,7 @@ pub fn is_unchanged(rule: &Rule, value: ValueRef<'_>) -> bool {
                 | b"QUERY"
                 | b"_OTHER"
         ),
+        (Some(Conversion::OriginalMethod), ValueRef::Text(method)) => method != b"_OTHER",
         (Some(Conversion::RedactCredentials), ValueRef::Text(url)) => memchr::memchr(b'@', url).is_none(),
         _ => false,
     }
@@ -68,7 +71,9 @@ pub fn convert<'a>(rule: &'a Rule, input: Input<'a>, scratch: &'a mut String) ->
                 text(mapped(scratch).unwrap_or(scratch))
             }
             (Some(First), list) => list.items().next().and_then(ValueRef::text).map_or(Unfit, text),
-            (Some(List), ValueRef::List(_)) | (None | Some(HttpMethod | RedactCredentials), _)
+            (Some(List), ValueRef::List(_))
+            | (Some(CpuNumber), ValueRef::Int(_))
+            | (None | Some(HttpMethod | OriginalMethod | RedactCredentials), _)
                 if !rule.only =>
             {
                 Same
@@ -81,6 +86,11 @@ pub fn convert<'a>(rule: &'a Rule, input: Input<'a>, scratch: &'a mut String) ->
         Some(Number) => mapped(value)
             .and_then(|digits| digits.parse().ok())
             .map_or(Unfit, |it| Into(NewValue::Int(it), None)),
+        Some(CpuNumber) => {
+            let number = value.strip_prefix("cpu").unwrap_or(value).parse::<u32>();
+            number.map_or(Unfit, |it| Into(NewValue::Int(it.into()), None))
+        }
+        Some(OriginalMethod) => input.with.map_or(Same, text),
         Some(List) => Into(NewValue::ListOfOne(value), None),
         Some(HttpMethod) => Into(NewValue::Text("_OTHER"), input.is_span.then_some(NewValue::Text(value))),
         Some(RedactCredentials) => match around_credentials(value) {
@@ -91,12 +101,22 @@ pub fn convert<'a>(rule: &'a Rule, input: Input<'a>, scratch: &'a mut String) ->
             let (host, port) = split_port(value);
             Into(NewValue::Text(host), port.map(|port| NewValue::Int(port.into())))
         }
-        Some(SplitTarget) => match value.split_once('?') {
-            Some((path, query)) => {
-                Into(NewValue::Text(path), (!query.is_empty()).then_some(NewValue::Text(query)))
+        Some(UrlHost) => {
+            let Some((scheme, authority, _)) = split_url(value) else { return Unfit };
+            let (host, port) = split_port(authority.rsplit_once('@').map_or(authority, |(_, host)| host));
+            let default = DEFAULT_PORTS.iter().find(|(name, _)| name.eq_ignore_ascii_case(scheme));
+            let port = port.or(default.map(|&(_, port)| port)).map(|port| NewValue::Int(port.into()));
+            if host.is_empty() { Unfit } else { Into(NewValue::Text(host), port) }
+        }
+        Some(SplitTarget) => {
+            // The target of a request to a proxy is a whole URL.
+            let target = split_url(value).map_or(value, |(_, _, rest)| rest);
+            let (path, query) = target.split_once('?').unwrap_or((target, ""));
+            if path.len() == value.len() {
+                return Same;
             }
-            None => Same,
-        },
+            Into(NewValue::Text(path), (!query.is_empty()).then_some(NewValue::Text(query)))
+        }
         Some(JoinTarget) => match input.with.filter(|query| !query.is_empty()) {
             Some(query) => text(joined(scratch, [value, "?", query])),
             None => Same,
@@ -118,6 +138,14 @@ pub fn convert<'a>(rule: &'a Rule, input: Input<'a>, scratch: &'a mut String) ->
 fn joined<'a>(scratch: &'a mut String, parts: [&str; 3]) -> &'a str {
     scratch.extend(parts);
     scratch
+}
+
+/// The scheme, the authority and the rest of an absolute URL.
+fn split_url(url: &str) -> Option<(&str, &str, &str)> {
+    let (scheme, rest) = url.split_at(url.find([':', '/', '?', '#'])?);
+    let rest = rest.strip_prefix("://")?;
+    let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+    Some((scheme, authority, rest))
 }
 
 /// What comes before and after the user and password of a URL, if it has any.

@@ -1,6 +1,8 @@
 //! Renames metrics, together with their units. A metric whose values cannot follow keeps its name.
 
-use foldhash::HashSet;
+use std::mem;
+
+use foldhash::{HashMap, HashSet};
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value as Number;
@@ -9,6 +11,7 @@ use opentelemetry_proto::tonic::metrics::v1::{
 };
 use prost::Message as _;
 
+use super::attributes::{AttributeRules, Pass};
 use super::{Emit, Note};
 use crate::otlp::{AttributeValue, Group};
 use crate::semconv::key_table::KeyTable;
@@ -26,10 +29,10 @@ pub struct MetricRules {
 
 #[derive(Debug)]
 enum Role {
-    /// `is_twin` if no other rule has the same new name. Where both names come, they measure the same.
+    /// `is_sole` if no other rule has the same new name.
     Legacy {
         rule: Rule,
-        is_twin: bool,
+        is_sole: bool,
     },
     Current {
         back: Option<Rule>,
@@ -38,45 +41,64 @@ enum Role {
 
 impl MetricRules {
     pub fn new(forward: Vec<Rule>, back: Vec<Rule>, emit: Emit) -> Self {
-        let is_twin = |rule: &Rule| forward.iter().filter(|other| other.to == rule.to).count() == 1;
+        let is_sole = |rule: &Rule| forward.iter().filter(|other| other.to == rule.to).count() == 1;
         let legacy = forward
             .iter()
-            .map(|it| (it.from.clone(), Role::Legacy { rule: it.clone(), is_twin: is_twin(it) }));
+            .map(|it| (it.from.clone(), Role::Legacy { rule: it.clone(), is_sole: is_sole(it) }));
         let back = back.into_iter().map(|rule| (rule.from.clone(), Role::Current { back: Some(rule) }));
         let current = forward.iter().map(|rule| (rule.to.clone(), Role::Current { back: None }));
         Self { roles: KeyTable::new(legacy.chain(back).chain(current).collect()), emit }
     }
 
-    pub fn apply<'r>(&'r self, group: &mut Group, notes: &mut Vec<(Note, &'r str, usize)>) {
+    pub fn apply<'r>(
+        &'r self,
+        group: &mut Group,
+        attributes: &AttributeRules,
+        notes: &mut Vec<(Note, &'r str, usize)>,
+    ) {
         // Only a scope with a name to move from is worth decoding, and most have none.
         let moves = |name: &[u8]| !matches!(self.roles.get(name), None | Some(Role::Current { back: None }));
         let is_related = |name: &[u8]| self.roles.get(name).is_some();
-        group.replace_metrics(moves, is_related, |metrics| self.replace(metrics, notes));
+        group.replace_metrics(moves, is_related, |metrics| self.replace(&metrics, attributes, notes));
     }
 
     /// Takes the related metrics of one scope.
     fn replace<'r>(
         &'r self,
-        metrics: Vec<Metric>,
+        metrics: &[Metric],
+        attributes: &AttributeRules,
         notes: &mut Vec<(Note, &'r str, usize)>,
     ) -> Vec<Option<Vec<Metric>>> {
-        let came: HashSet<_> = metrics.iter().map(|metric| metric.name.clone()).collect();
+        let mut came = HashMap::<&str, Vec<&Metric>>::default();
+        metrics.iter().for_each(|metric| came.entry(&metric.name).or_default().push(metric));
+        // Entries of one name that differ in unit or kind would lose that difference, or move only in part.
+        let shape = |metric: &Metric| (metric.unit.clone(), metric.data.as_ref().map(mem::discriminant));
+        let is_mixed = |entries: &[&Metric]| entries.iter().any(|it| shape(it) != shape(entries[0]));
+        let mixed: HashSet<_> = came.iter().filter(|(_, all)| is_mixed(all)).map(|(&name, _)| name).collect();
+        let mut twins = HashMap::default();
         let mut answers: Vec<Option<Vec<Metric>>> = Vec::new();
         // For each new name: the rule that led to it first, and which answer ends with the result.
         let mut made: Vec<(&Rule, usize)> = Vec::new();
-        for mut metric in metrics {
+        for mut metric in metrics.iter().cloned() {
             let kept = Vec::from_iter((self.emit == Emit::Both).then(|| metric.clone()));
             let answer = match self.roles.get(metric.name.as_bytes()) {
                 Some(Role::Current { back: Some(rule) })
-                    if !rule.unless.iter().any(|old| came.contains(old)) =>
+                    if !mixed.contains(&*rule.from)
+                        && !rule.unless.iter().any(|old| came.contains_key(&**old)) =>
                 {
                     converted(rule, metric).map(|old| [kept, vec![old]].concat())
                 }
-                Some(Role::Legacy { rule, is_twin }) => {
+                Some(Role::Legacy { rule, is_sole }) => {
                     let points = attribute_lists(&mut metric).len();
                     let rival = made.iter().find(|(other, _)| other.to == rule.to);
                     let answer = match (converted(rule, metric), rival) {
-                        _ if came.contains(&rule.to) => (*is_twin || self.emit == Emit::Both).then_some(kept),
+                        _ if mixed.contains(&*rule.from) => None,
+                        _ if came.contains_key(&*rule.to) => {
+                            let is_twin = || is_twin(&came[&*rule.from], &came[&*rule.to], attributes);
+                            (self.emit == Emit::Both
+                                || *is_sole && *twins.entry(&rule.from).or_insert_with(is_twin))
+                            .then_some(kept)
+                        }
                         (None, _) => None,
                         (Some(new), Some(&(other, index))) if other.from != rule.from => {
                             let first = answers[index].as_mut().and_then(|metrics| metrics.last_mut());
@@ -99,31 +121,89 @@ impl MetricRules {
     }
 }
 
+/// Whether the entries of an old metric tell nothing that those of the new one do not.
+///
+/// An SDK that sends both gives each some keys of its own. Then the series can be compared on the
+/// shared keys only, so the totals must agree too.
+fn is_twin(old: &[&Metric], new: &[&Metric], rules: &AttributeRules) -> bool {
+    let mut pass = Pass::new(rules);
+    let [old_points, new_points] = [old, new].map(|entries| {
+        let mut points = Vec::new();
+        for metric in entries {
+            let mut metric = Group::edited_metric(metric, |list| pass.edit(list));
+            points.extend(attribute_lists(&mut metric).into_iter().map(mem::take));
+        }
+        points
+    });
+    let [old_keys, new_keys] = [&old_points, &new_points]
+        .map(|points| points.iter().flatten().map(|it| &it.key).collect::<HashSet<_>>());
+    let is_shared = |it: &&KeyValue| old_keys.contains(&it.key) && new_keys.contains(&it.key);
+    let [old_series, new_series] = [&old_points, &new_points]
+        .map(|points| points.iter().map(|it| series(it.iter().filter(is_shared))).collect::<HashSet<_>>());
+    old_series.is_subset(&new_series) && (old_keys == new_keys || total(old) == total(new))
+}
+
+/// Of the values, or of the counts of a distribution.
+fn total(entries: &[&Metric]) -> f64 {
+    let of_data = |data: &Data| -> f64 {
+        match data {
+            Data::Gauge(Gauge { data_points }) | Data::Sum(Sum { data_points, .. }) => {
+                data_points.iter().filter_map(number).sum()
+            }
+            Data::Histogram(data) => data.data_points.iter().map(|it| it.count as f64).sum(),
+            Data::ExponentialHistogram(data) => data.data_points.iter().map(|it| it.count as f64).sum(),
+            Data::Summary(data) => data.data_points.iter().map(|it| it.count as f64).sum(),
+        }
+    };
+    entries.iter().filter_map(|metric| metric.data.as_ref()).map(of_data).sum()
+}
+
+fn series<'a>(attributes: impl IntoIterator<Item = &'a KeyValue>) -> Vec<Vec<u8>> {
+    let mut encoded: Vec<_> = attributes.into_iter().map(KeyValue::encode_to_vec).collect();
+    encoded.sort_unstable();
+    encoded
+}
+
+fn all_series(metric: &mut Metric) -> HashSet<Vec<Vec<u8>>> {
+    attribute_lists(metric).into_iter().map(|attributes| series(&*attributes)).collect()
+}
+
 fn converted(rule: &Rule, mut metric: Metric) -> Option<Metric> {
     if let Some(unit) = &rule.unit {
-        change_unit(&mut metric, unit)?;
+        change_unit(&mut metric, rule.was.as_deref(), unit)?;
     }
     if rule.convert == Some(Conversion::NodeCondition) {
         metric.data = Some(condition_statuses(metric.data?)?);
     }
-    for attributes in attribute_lists(&mut metric) {
-        let missing = rule.add.iter().filter(|(key, _)| attributes.iter().all(|other| other.key != **key));
-        let missing: Vec<_> = missing.map(|(key, value)| text_attribute(key, value)).collect();
-        attributes.extend(missing);
+    if !rule.add.is_empty() {
+        let mut marked = metric.clone();
+        for attributes in attribute_lists(&mut marked) {
+            let missing =
+                rule.add.iter().filter(|(key, _)| attributes.iter().all(|other| other.key != **key));
+            let missing: Vec<_> = missing.map(|(key, value)| text_attribute(key, value)).collect();
+            attributes.extend(missing);
+        }
+        // A point that lacks the attribute may differ from another in nothing else.
+        if all_series(&mut marked).len() == all_series(&mut metric).len() {
+            metric = marked;
+        }
     }
     Some(Metric { name: rule.to.clone(), ..metric })
 }
 
 /// The unit that the metric states decides, since some legacy names were defined in two units.
-fn change_unit(metric: &mut Metric, unit: &str) -> Option<()> {
+/// One that states no real unit takes the new one only if the old name was defined in the same.
+fn change_unit(metric: &mut Metric, was: Option<&str>, unit: &str) -> Option<()> {
     let nanoseconds = |unit: &str| NANOSECONDS.iter().find(|(name, _)| *name == unit).map(|&(_, size)| size);
     let is_count = |unit: &str| matches!(unit, "" | "1") || unit.starts_with('{');
+    let is_alike = |old: &str| is_count(old) && is_count(unit) || (old, unit) == ("bytes", "By");
     match (nanoseconds(&metric.unit), nanoseconds(unit)) {
+        _ if metric.unit.is_empty() && !was.is_none_or(is_alike) => return None,
         _ if metric.unit == unit => {}
         // Dividing by 1000 gives the nearest double to the true result. Multiplying by 0.001 may not.
         (Some(old), Some(new)) if old < new => scale(metric.data.as_mut()?, |value| value / (new / old))?,
         (Some(old), Some(new)) => scale(metric.data.as_mut()?, |value| value * (old / new))?,
-        (None, None) if is_count(&metric.unit) || (&*metric.unit, unit) == ("bytes", "By") => {}
+        (None, None) if is_alike(&metric.unit) || is_count(&metric.unit) && was.is_none() => {}
         _ => return None,
     }
     unit.clone_into(&mut metric.unit);
@@ -186,13 +266,7 @@ fn condition_statuses(data: Data) -> Option<Data> {
 
 /// Adds the points of `other`, if they are of the same kind and all of new series.
 fn merge(metric: &mut Metric, mut other: Metric) -> Option<()> {
-    let series = |attributes: &mut Vec<KeyValue>| {
-        let mut encoded: Vec<_> = attributes.iter().map(KeyValue::encode_to_vec).collect();
-        encoded.sort_unstable();
-        encoded
-    };
-    let taken: HashSet<_> = attribute_lists(metric).into_iter().map(series).collect();
-    if attribute_lists(&mut other).into_iter().any(|attributes| taken.contains(&series(attributes))) {
+    if !all_series(metric).is_disjoint(&all_series(&mut other)) {
         return None;
     }
     match (metric.data.as_mut()?, other.data?) {

@@ -1,7 +1,8 @@
 //! Applies rules to encoded telemetry.
 //!
 //! - Where a legacy name and its successor have both come, the successor wins.
-//! - Series that differed still differ: points that would become alike stay as they came.
+//! - Series that differed still differ: points that would become alike keep their old keys, and so
+//!   does a resource whose old key disagrees with the new one.
 //! - A second pass changes nothing.
 
 mod attributes;
@@ -28,7 +29,7 @@ pub enum Emit {
 pub enum Note {
     /// The legacy name came.
     Arrived,
-    /// Points of this metric were left as they came, since moving them would have corrupted them.
+    /// Points of this metric kept an old name or key, since losing it would have corrupted them.
     Left,
 }
 
@@ -48,7 +49,7 @@ impl Remap {
     pub fn of(rules: Rules, emit: Emit) -> Self {
         let back = if emit == Emit::Both { rules.reversed() } else { Rules::default() };
         Self {
-            attributes: AttributeRules::new(rules.attributes, back.attributes, rules.events, emit),
+            attributes: AttributeRules::new(&rules, back.attributes, emit),
             metrics: MetricRules::new(rules.metrics, back.metrics, emit),
         }
     }
@@ -61,24 +62,11 @@ impl Remap {
     pub fn apply_noting(&self, batch: &mut Batch, mut note: impl FnMut(&Group, Note, &str, usize)) {
         let (signal, mut pass, mut notes) = (batch.signal(), Pass::new(&self.attributes), Vec::new());
         for group in &mut batch.groups {
-            if signal == Signal::Metrics {
-                self.metrics.apply(group, &mut notes);
-            }
             pass.begin(&group.resource);
-            let mut edited = group.edited(signal, |list| pass.edit(list));
-            let merged =
-                edited.as_ref().filter(|_| signal == Signal::Metrics).map(|it| group.merged_series(it));
-            if let Some(merged) = merged.filter(|merged| !merged.is_empty()) {
-                let mut again = Pass::new(&self.attributes);
-                again.begin(&group.resource);
-                edited = group.edited(signal, |list| match list.metric {
-                    Some(metric) if merged.binary_search(&list.offset()).is_ok() => {
-                        note(group, Note::Left, metric.name, 1);
-                    }
-                    _ => again.edit(list),
-                });
-            }
-            if let Some(edited) = edited {
+            if signal == Signal::Metrics {
+                self.metrics.apply(group, &self.attributes, &mut notes);
+                self.edit_points(group, &mut pass, &mut note);
+            } else if let Some(edited) = group.edited(signal, |list| pass.edit(list)) {
                 group.accept(edited);
             }
             if let Some(resource) = group.resource.edited(|list| pass.edit(list)) {
@@ -87,6 +75,43 @@ impl Remap {
 
             notes.drain(..).for_each(|(what, name, count)| note(group, what, name, count));
             pass.take_arrivals().for_each(|(name, count)| note(group, Note::Arrived, name, count));
+        }
+    }
+
+    /// Points that would become alike keep their old keys beside the new. Those that would still be
+    /// alike stay as they came.
+    fn edit_points(
+        &self,
+        group: &mut Group,
+        pass: &mut Pass<'_>,
+        note: &mut impl FnMut(&Group, Note, &str, usize),
+    ) {
+        let Some(edited) = group.edited(Signal::Metrics, |list| pass.edit(list)) else { return };
+        let alike = group.merged_series(&edited);
+        if alike.is_empty() {
+            return group.accept(edited);
+        }
+        // A pass of its own, so that no arrival counts twice.
+        let mut again = Pass::new(&self.attributes);
+        again.begin(&group.resource);
+        let is_in = |offsets: &[usize], offset: usize| offsets.binary_search(&offset).is_ok();
+        let mut edited = group.edited(Signal::Metrics, |list| {
+            let metric = list.metric.filter(|_| is_in(&alike, list.offset()));
+            metric.into_iter().for_each(|metric| note(group, Note::Left, metric.name, 1));
+            again.keep_old_keys(metric.is_some());
+            again.edit(list);
+        });
+        let still_alike = edited.as_ref().map(|it| group.merged_series(it)).unwrap_or_default();
+        if !still_alike.is_empty() {
+            edited = group.edited(Signal::Metrics, |list| {
+                if !is_in(&still_alike, list.offset()) {
+                    again.keep_old_keys(is_in(&alike, list.offset()));
+                    again.edit(list);
+                }
+            });
+        }
+        if let Some(edited) = edited {
+            group.accept(edited);
         }
     }
 }

@@ -104,11 +104,13 @@ impl Rules {
             events: history(Subject::Event, &[], &[]).up_to(release),
         };
         for rule in &mut rules.metrics {
-            // The registry's entry for a deprecated metric is a stub, whose unit may be wrong.
             let names = [last_name(&rule.to, &last_names), &rule.from];
             let metric =
                 names.into_iter().find_map(|name| registry.metrics.get(name).filter(|it| it.is_current()));
             rule.unit = metric.map(|metric| metric.unit.clone());
+            let defined = registry.metrics.get(&rule.from).map(|old| old.unit.clone());
+            rule.was =
+                rule.was.take().or(defined).filter(|was| !was.is_empty() && Some(was) != rule.unit.as_ref());
         }
         if release >= registry.release {
             rules.add_renamed_values(registry);
@@ -156,9 +158,17 @@ impl Rules {
                 let leads_here = |other: &&Rule| {
                     other.from != other.to && (other.to == rule.to || other.and.as_ref() == Some(&rule.to))
                 };
-                let is_rival = |other: &&Rule| other.metrics.is_empty() || other.metrics == rule.metrics;
+                let is_rival = |other: &&Rule| {
+                    (other.metrics.is_empty() || rule.metrics.is_empty() || other.metrics == rule.metrics)
+                        && (other.at.is_empty() || other.at.iter().any(|&place| rule.is_for(place)))
+                };
                 let unless = rules.iter().filter(leads_here).filter(is_rival).map(|other| other.from.clone());
-                Some(Rule { unless: unless.collect(), ..rule.reversed()? })
+                // On some metrics the old name means something else.
+                let others = rules
+                    .iter()
+                    .filter(|it| rule.metrics.is_empty() && it.from == rule.from && it.to != rule.to);
+                let except_metrics = others.flat_map(|other| other.metrics.clone()).collect();
+                Some(Rule { unless: unless.collect(), except_metrics, ..rule.reversed()? })
             };
             rules.iter().filter_map(reverse_one).collect()
         };

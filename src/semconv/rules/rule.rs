@@ -31,13 +31,15 @@ pub struct Rule {
     /// If there are any, the rule is for these metrics alone. Once loaded, they are the names of
     /// one metric, the current one first.
     pub metrics: Vec<String>,
+    #[serde(skip)]
+    pub except_metrics: Vec<String>,
     pub unless: Vec<String>,
     #[serde(skip)]
     pub beside: Option<String>,
 
     /// The new name does not tell that this was its old one.
     pub one_way: bool,
-    /// It tells only where this attribute is present too.
+    /// It tells only where this attribute is present too. `key=value` asks for that value.
     pub back_beside: Option<String>,
 
     /// Of the new metric.
@@ -53,12 +55,15 @@ pub struct Rule {
 #[serde(rename_all = "snake_case")]
 pub enum Conversion {
     HttpMethod,
+    OriginalMethod,
     RedactCredentials,
     HostPort,
+    UrlHost,
     SplitTarget,
     JoinTarget,
     Text,
     Number,
+    CpuNumber,
     List,
     First,
     /// Holds the separator.
@@ -164,6 +169,7 @@ impl Rule {
             return None;
         }
         let convert = match &self.convert {
+            Some(Conversion::HttpMethod) => Some(Conversion::OriginalMethod),
             Some(Conversion::SplitTarget) => Some(Conversion::JoinTarget),
             Some(Conversion::Text) => Some(Conversion::Number),
             Some(Conversion::List) => Some(Conversion::First),
@@ -181,6 +187,7 @@ impl Rule {
             values: changed.into_iter().chain(same).map(|(old, new)| (new.clone(), old.clone())).collect(),
             beside: self.back_beside.clone(),
             unit: self.was.clone().or_else(|| self.unit.clone()),
+            was: self.was.as_ref().and(self.unit.clone()),
             ..self.clone()
         })
     }
