@@ -34,6 +34,6 @@ pub mod internal {
     pub use crate::otlp::{Batch, Encoding, Origin, RequestBuilder, Signal};
     pub use crate::prometheus::{Format, Page, SeriesCache, Target};
     pub use crate::semconv::check::{Checker, Conventions};
-    pub use crate::semconv::{Emit, Registry, Remap, Remap as Renames, Rules, built_in_renames};
+    pub use crate::semconv::{Emit, Registry, Remap, Rules, built_in_renames};
     pub use crate::service::{Capture, Service};
 }

@@ -2,7 +2,7 @@
 
 use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value};
 use opentelemetry_proto::tonic::trace::v1::Span;
-use otolith::internal::{Batch, Encoding, Origin, Renames, RequestBuilder, Signal, built_in_renames};
+use otolith::internal::{Batch, Encoding, Origin, Remap, RequestBuilder, Signal, built_in_renames};
 use prost::Message;
 
 use crate::support::assert_has;
@@ -41,7 +41,7 @@ fn requests_pass_with_their_meaning_and_unknown_fields() {
 
 #[test]
 fn corrupted_requests_get_the_verdict_of_prost() {
-    let renames = Renames::new(built_in_renames());
+    let renames = Remap::new(built_in_renames());
     let (mut accepted, mut refused) = (0, 0);
     for seed in 0..300 {
         let mut generator = Generator::wild(seed);
@@ -95,7 +95,7 @@ fn rename_decoded(export: &mut Export) {
 
 #[test]
 fn renaming_on_the_wire_equals_renaming_decoded_records() {
-    let renames = Renames::new(built_in_renames());
+    let renames = Remap::new(built_in_renames());
     let mut changed = 0;
     for seed in 0..600 {
         let (signal, bytes, _) = scrambled(seed);

@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use super::schema::GROUP_RESOURCE;
 use super::validate::{Cause, Invalid, validate_field};
-use super::{Encoding, KeySlot, Request, RequestBuilder, Resource, Signal, json, rewrite, wire};
+use super::{Encoding, Request, RequestBuilder, Resource, Signal, json, wire};
 
 /// Opened resources take many times their encoded size, so a request may hold only so many.
 const MAX_GROUPS: usize = 65_536;
@@ -109,17 +109,6 @@ impl Batch {
         let mut request = RequestBuilder::new(self.signal);
         request.append(self);
         request.finish()
-    }
-
-    /// Shows `editor` the keys of each record, span event, link and exemplar in turn, and renames
-    /// or removes attributes as it says. A group with no edit remains a slice of its request.
-    pub fn edit_record_keys<'e>(&mut self, mut editor: impl FnMut(&mut [KeySlot<'_, 'e>])) {
-        for group in &mut self.groups {
-            if let Some(body) = rewrite::edit_keys(self.signal.group(), &group.body, &mut editor) {
-                group.body_capacity = Some(body.capacity());
-                group.body = body.into();
-            }
-        }
     }
 }
 

@@ -6,7 +6,7 @@ use prost::Message as _;
 
 use super::schema::RESOURCE_ATTRIBUTES;
 use super::wire::{self, Put};
-use super::{Attribute, AttributeValue, Edit, KeySlot};
+use super::{Attribute, AttributeValue};
 
 /// Otolith made the resource, which names its pod or has none. It is exported, so that a gateway
 /// further on does not guess a pod either.
@@ -99,22 +99,6 @@ impl Resource {
 
     pub fn remove(&mut self, is_unwanted: impl Fn(&[u8]) -> bool) {
         self.attributes.retain(|attribute| !is_unwanted(attribute.key()));
-    }
-
-    /// Renames and removes attributes as `editor` says; see [`super::Batch::edit_record_keys`].
-    pub fn edit_keys<'e>(&mut self, editor: impl FnOnce(&mut [KeySlot<'_, 'e>])) {
-        let mut slots: Vec<_> =
-            self.attributes.iter().map(|attribute| KeySlot::new(attribute.key())).collect();
-        editor(&mut slots);
-        if slots.iter().all(|slot| slot.edit == Edit::Keep) {
-            return;
-        }
-        let edited = self.attributes.iter().zip(&slots).filter_map(|(attribute, slot)| match slot.edit {
-            Edit::Keep => Some(attribute.clone()),
-            Edit::Rename(key) => Some(attribute.renamed(key)),
-            Edit::Remove => None,
-        });
-        self.attributes = edited.collect();
     }
 
     /// Adds the fields of a valid encoded `Resource`, which is how protobuf reads a repeated one.

@@ -31,7 +31,7 @@ pub struct KeySlot<'a, 'e> {
 }
 
 impl<'a> KeySlot<'a, '_> {
-    pub(super) fn new(key: &'a [u8]) -> Self {
+    fn new(key: &'a [u8]) -> Self {
         Self { key, edit: Edit::Keep, start: 0 }
     }
 }
@@ -136,15 +136,6 @@ impl Resource {
         }
         Some(resource)
     }
-}
-
-/// [`edit`], for an editor that needs only the keys.
-pub(super) fn edit_keys<'e>(
-    message: Message,
-    source: &[u8],
-    editor: &mut impl FnMut(&mut [KeySlot<'_, 'e>]),
-) -> Option<Vec<u8>> {
-    edit(message, source, |list| editor(list.slots))
 }
 
 /// Returns the edited `source`, or `None` if `editor` changed nothing.

@@ -44,7 +44,7 @@ pub const ALL: &[Factory<Stage>] = &[
     },
     Factory {
         names: &["semconv"],
-        summary: "Renames legacy attributes to their stable names",
+        summary: "Moves legacy attributes, metrics and events to their current names",
         build: semconv::build,
     },
 ];
