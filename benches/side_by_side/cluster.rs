@@ -22,10 +22,10 @@ const PODS: u32 = 20_000;
 const PODS_ON_A_NODE: u32 = 100;
 const MEMBERS: [&str; 3] = ["rank-0", "rank-1", "rank-2"];
 
-pub async fn report(runs: u8, rig: &Rig) {
+pub async fn memory(runs: u8) {
     let (api, _) = ApiServer::with_gangs().await;
     let kubeconfig = api.kubeconfig("admin");
-    api.create(object("v1", "Namespace", "ml", &[])).await;
+
     let agent = "{k8s_attributes: {wait_for_metadata: true, wait_for_metadata_timeout: 5m, filter: {node: node-0}}, gpu: , k8s_signals: }";
     let gateway = agent.replace(", filter: {node: node-0}", "");
     let peak = async |processors| peak_mib(&kubeconfig, processors, runs).await;
@@ -44,7 +44,13 @@ pub async fn report(runs: u8, rig: &Rig) {
         "| Peak RSS of a gateway, MiB | {empty_gateway:.1} | {gateway:.1} | {:+.1} MiB |",
         gateway - empty_gateway
     );
+}
 
+pub async fn signals(runs: u8, rig: &Rig) {
+    let (api, _) = ApiServer::with_gangs().await;
+    let kubeconfig = api.kubeconfig("admin");
+    fill(&api, 0..3 * PODS_ON_A_NODE).await;
+    api.create(object("v1", "Namespace", "ml", &[])).await;
     api.create(gang("ranks", 3, &[])).await;
     for (rank, name) in MEMBERS.into_iter().enumerate() {
         // The first is the sender of the spans.
@@ -59,6 +65,7 @@ pub async fn report(runs: u8, rig: &Rig) {
     .await;
     let [bare, enriched] = [0, 1].map(|index| Cost::median(&costs[index]).cpu_per_million);
     let ranges = [0, 1].map(|index| crate::cpu_with_range(&costs[index]));
+    println!("\n| Measure | Relay | With enrichment | Difference |\n|---|--:|--:|--:|");
     println!(
         "| CPU-s per million spans relayed | {} | {} | {:+.1}% |",
         ranges[0],

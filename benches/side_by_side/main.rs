@@ -61,6 +61,7 @@ async fn main() {
     }
     for (name, peer, scrape) in [
         ("Scrape to OTLP", Program::Collector, Scrape::usual(false)),
+        ("Scrape to OTLP, with `batch`", Program::Collector, Scrape::usual(false).batched()),
         ("Scrape to remote write", Program::Vmagent, Scrape::usual(true)),
     ] {
         if name.contains(&arguments.filter) {
@@ -76,8 +77,11 @@ async fn main() {
             compare_sizes(name, &Scrape::usual(is_remote_write).and_tenfold(), arguments.runs, &rig).await;
         }
     }
-    if "Cluster".contains(&arguments.filter) {
-        cluster::report(arguments.runs, &rig).await;
+    if "Signals".contains(&arguments.filter) {
+        cluster::signals(arguments.runs, &rig).await;
+    }
+    if "Cluster memory".contains(&arguments.filter) {
+        cluster::memory(arguments.runs).await;
     }
 }
 

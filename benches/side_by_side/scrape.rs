@@ -28,6 +28,7 @@ pub struct Scrape {
     /// Of each target.
     pub series: u64,
     interval: Duration,
+    is_batched: bool,
 }
 
 #[derive(Message)]
@@ -39,7 +40,18 @@ struct WriteRequest {
 
 impl Scrape {
     pub fn usual(is_remote_write: bool) -> Self {
-        Self { is_remote_write, targets: USUAL_TARGETS, series: USUAL_SERIES, interval: USUAL_INTERVAL }
+        Self {
+            is_remote_write,
+            targets: USUAL_TARGETS,
+            series: USUAL_SERIES,
+            interval: USUAL_INTERVAL,
+            is_batched: false,
+        }
+    }
+
+    /// With `batch` at its defaults, as the flags have it.
+    pub fn batched(self) -> Self {
+        Self { is_batched: true, ..self }
     }
 
     /// This load, and the two ways to ten times its series.
@@ -121,14 +133,18 @@ impl Scrape {
             true => ("prometheus_remote_write", json!({ "http": { "endpoint": sink } })),
             false => ("otlp_http", json!({ "endpoint": sink, "compression": "none" })),
         };
-        let config = json!({
-            "receivers": { "prometheus": { "config": scrape } },
+        let mut config = json!({
+        "receivers": { "prometheus": { "config": scrape } },
             "exporters": { id: exporter },
             "service": {
                 "telemetry": { "metrics": { "level": "none" } },
                 "pipelines": { "metrics": { "receivers": ["prometheus"], "exporters": [id] } },
             },
         });
+        if self.is_batched {
+            config["processors"] = json!({ "batch": null });
+            config["service"]["pipelines"]["metrics"]["processors"] = json!(["batch"]);
+        }
         vec![format!("--config=yaml:{config}")]
     }
 }
