@@ -26,7 +26,7 @@ pub use decoded::MetricGroup;
 pub use metric::MetricHead;
 pub use request::{Encoding, Request, RequestBuilder};
 pub use resource::{Attributes, Resource};
-pub use rewrite::{AttributeList, Edit, KeySlot};
+pub use rewrite::{AttributeList, Edit};
 pub use signal::{PerSignal, Signal};
 pub use validate::Invalid;
 pub use value::{NewValue, ValueRef};
