@@ -170,7 +170,7 @@ fn families_become_the_otlp_that_the_specification_names() {
         ("service.name", "job"),
         ("service.instance.id", "host:9100"),
         ("server.address", "host"),
-        ("server.port", "9100"),
+        ("server.port", "IntValue(9100)"),
         ("url.scheme", "http"),
         ("region", "north"),
     ];

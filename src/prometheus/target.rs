@@ -11,7 +11,7 @@ use super::histograms::Histograms;
 use super::share::node_of;
 use super::{Job, Labels, Share};
 use crate::net::HttpUrl;
-use crate::otlp::{Attribute, Resource};
+use crate::otlp::{Attribute, AttributeValue, Resource};
 
 pub(super) const ADDRESS: &str = "__address__";
 /// The attributes of a resource that make its `job` and `instance`.
@@ -108,12 +108,12 @@ impl Target {
         format!("{} {} {:?}", self.url.url(), self.labels, (self.interval, self.timeout, self.histograms))
     }
 
-    /// The resource of the series with this `job` and `instance`, as the Collector makes it.
+    /// The resource of the series with this `job` and `instance`.
     pub(super) fn resource(&self, job: &str, instance: &str) -> Resource {
         let (host, port) = instance
             .rsplit_once(':')
-            .filter(|(_, port)| port.parse::<u16>().is_ok())
-            .unwrap_or((instance, ""));
+            .and_then(|(host, port)| Some((host, Some(port.parse::<u16>().ok()?))))
+            .unwrap_or((instance, None));
         let host = host.trim_matches(['[', ']']);
         let is_local = host == "localhost"
             || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified());
@@ -121,10 +121,10 @@ impl Target {
             ("service.name", job),
             ("service.instance.id", instance),
             ("server.address", if is_local { "" } else { host }),
-            ("server.port", port),
             ("url.scheme", self.url.url().scheme()),
         ];
-        non_empty(attributes).chain(self.kubernetes.iter().cloned()).collect()
+        let port = port.map(|port| Attribute::new("server.port", AttributeValue::IntValue(port.into())));
+        non_empty(attributes).chain(port).chain(self.kubernetes.iter().cloned()).collect()
     }
 }
 

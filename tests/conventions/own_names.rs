@@ -144,8 +144,7 @@ async fn assert_all_passes(api: Option<&Api>) {
     let is_fault =
         |it: &&Value| it["level"] == "violation" || it["id"] == "undefined_enum_variant" && is_own(it);
     let faults = findings(&report).filter(is_fault).map(|it| json!([it["service"], it["message"]]));
-    // A scraped target's resource is as the Collector makes it, with the port as a string.
-    assert_eq!(Vec::from_iter(faults), [json!([from, "`server.port` has the type string, not int"])]);
+    assert_eq!(Vec::from_iter(faults), [Value::Null; 0]);
     assert!(findings(&report).any(|it| is_own(it) && it["signal"] == "traces"));
 }
 

@@ -122,8 +122,10 @@ async fn real_exporter_pages_give_the_points_that_the_collector_gives() {
                 .collect();
             (export.resource(), points)
         };
-        let ((our_resource, our_points), (their_resource, their_points)) =
+        let ((our_resource, our_points), (mut their_resource, their_points)) =
             (first_scrape(&ours).await, first_scrape(&theirs).await);
+        // The conventions want an integer, and the Collector gives a string.
+        their_resource.entry("server.port".to_owned()).and_modify(|port| *port = format!("IntValue({port})"));
         assert_eq!(our_resource, their_resource, "{name}");
         assert!(our_points.contains("gauge up{} 1"), "{name}");
         let differences: Vec<_> = our_points.symmetric_difference(&their_points).collect();
