@@ -1,8 +1,8 @@
 //! Gathers HTTP/2 frames into fewer writes.
 //!
-//! h2 flushes after every frame, and most servers allow only 16 KiB in one, so a large request
-//! costs dozens of system calls. h2 also flushes whenever its task is polled. A flush that follows a
-//! large write can therefore wait for the next poll, by when the other frames have been written.
+//! h2 flushes after every frame, and most servers allow only 16 KiB in one, so a request costs two system
+//! calls at least, and a large one dozens. h2 also flushes whenever its task is polled. A flush that follows
+//! a write can therefore wait for the next poll, by when the other frames have been written.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -11,8 +11,6 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, BufWriter, ReadBuf};
 
 const BUFFER: usize = 256 << 10;
-/// Anything smaller is probably all there is, and goes out at once.
-const LARGE_WRITE: usize = 16 << 10;
 
 pub struct Gathered<T> {
     stream: BufWriter<T>,
@@ -36,7 +34,7 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Gathered<T> {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, slices))?;
-        self.more_is_likely = self.stream.buffer().len() >= LARGE_WRITE;
+        self.more_is_likely = true;
         Poll::Ready(Ok(written))
     }
 
