@@ -5,8 +5,16 @@
 
 #[derive(Debug)]
 pub struct KeyTable<V> {
-    /// Open addressing, and at most a quarter full.
-    slots: Box<[Option<Entry<V>>]>,
+    /// Open addressing, and at most a quarter full. It is small, since a request mostly finds it out of the cache.
+    slots: Box<[Slot]>,
+    entries: Vec<Entry<V>>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Slot {
+    /// Of the key's hash, so that a miss seldom reads an entry. 0 if the slot is empty.
+    part: u32,
+    entry: u32,
 }
 
 #[derive(Debug)]
@@ -32,31 +40,45 @@ impl Ends {
 impl<V> KeyTable<V> {
     /// Of two entries with one key, the first counts.
     pub fn new(entries: Vec<(String, V)>) -> Self {
-        let mut table = Self { slots: (0..(entries.len() * 4).next_power_of_two()).map(|_| None).collect() };
+        let slots = vec![Slot::default(); (entries.len() * 4).next_power_of_two()].into();
+        let mut table = Self { slots, entries: Vec::with_capacity(entries.len()) };
         for (key, value) in entries {
-            let (key, ends) = (key.as_bytes(), Ends::of(key.as_bytes()));
-            table.slots[table.place(key, ends)].get_or_insert(Entry { ends, key: key.into(), value });
+            if let Err((place, part)) = table.find(key.as_bytes()) {
+                table.slots[place] = Slot { part, entry: table.entries.len() as u32 };
+                table.entries.push(Entry {
+                    ends: Ends::of(key.as_bytes()),
+                    key: key.as_bytes().into(),
+                    value,
+                });
+            }
         }
         table
     }
 
     #[inline(always)]
     pub fn get(&self, key: &[u8]) -> Option<&V> {
-        self.slots[self.place(key, Ends::of(key))].as_ref().map(|entry| &entry.value)
+        self.find(key).ok()
     }
 
-    /// The slot that holds the key, or the empty one where it would be.
+    /// Or else the empty slot where the key would be, and its [`Slot::part`].
     #[inline(always)]
-    fn place(&self, key: &[u8], ends: Ends) -> usize {
+    fn find(&self, key: &[u8]) -> Result<&V, (usize, u32)> {
+        let ends = Ends::of(key);
         let hash = (ends.0 ^ ends.1.rotate_left(29) ^ key.len() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let mask = self.slots.len() - 1;
+        let (mask, part) = (self.slots.len() - 1, (hash >> 32) as u32 | 1);
         let mut place = (hash >> 40) as usize & mask;
-        while let Some(entry) = &self.slots[place] {
-            if entry.ends == ends && entry.key.len() == key.len() && (key.len() <= 16 || *entry.key == *key) {
-                break;
+        while let slot @ Slot { part: 1.., .. } = self.slots[place] {
+            if slot.part == part {
+                let entry = &self.entries[slot.entry as usize];
+                if entry.ends == ends
+                    && entry.key.len() == key.len()
+                    && (key.len() <= 16 || *entry.key == *key)
+                {
+                    return Ok(&entry.value);
+                }
             }
             place = (place + 1) & mask;
         }
-        place
+        Err((place, part))
     }
 }
