@@ -59,6 +59,8 @@ const HTTP: Relay = Relay {
     queues_on_disk: false,
 };
 const GRPC: Relay = Relay { is_grpc: true, ..HTTP };
+const LOGS: Relay = Relay { signal: Signal::Logs, ..GRPC };
+const POINTS: Relay = Relay { signal: Signal::Metrics, ..GRPC };
 // The Collector could not keep up the usual rate with these.
 const SMALL_HTTP: Relay = Relay { per_request: 10, per_second: 20_000, ..HTTP };
 const SMALL_GRPC: Relay = Relay { is_grpc: true, ..SMALL_HTTP };
@@ -86,8 +88,8 @@ pub fn all() -> Vec<Row> {
     let rows = [
         ("table/http", "Spans over HTTP", aim(HTTP.into(), 10.0)),
         ("table/grpc", "Spans over gRPC", aim(GRPC.into(), 8.0)),
-        ("table/logs", "Logs over gRPC", aim(Relay { signal: Signal::Logs, ..GRPC }.into(), 8.0)),
-        ("table/points", "Metric points over gRPC", aim(Relay { signal: Signal::Metrics, ..GRPC }.into(), 8.0)),
+        ("table/logs", "Logs over gRPC", aim(LOGS.into(), 8.0)),
+        ("table/points", "Metric points over gRPC", aim(POINTS.into(), 8.0)),
         ("table/small-http", "10 spans a request, HTTP", aim(SMALL_HTTP.into(), 5.0)),
         ("table/small-grpc", "10 spans a request, gRPC", aim(SMALL_GRPC.into(), 5.0)),
         ("table/gzip", "Spans over gRPC, gzip in and out", Study::Peers(GZIP.into(), &[Collector], Some(Target { bytes: Some(1.15), ..fraction(5.0, 4.0) }))),
@@ -97,6 +99,10 @@ pub fn all() -> Vec<Row> {
 
         ("floor/http", "Spans over HTTP, no processors", floor(HTTP)),
         ("floor/grpc", "Spans over gRPC, no processors", floor(GRPC)),
+        ("floor/logs", "Logs over gRPC, no processors", floor(LOGS)),
+        ("floor/points", "Metric points over gRPC, no processors", floor(POINTS)),
+        ("floor/small-http", "10 spans a request, HTTP, no processors", floor(SMALL_HTTP)),
+        ("floor/small-grpc", "10 spans a request, gRPC, no processors", floor(SMALL_GRPC)),
 
         ("more/disk", "Spans over HTTP, queued on disk", beside(Relay { queues_on_disk: true, ..HTTP }.into())),
         ("more/ottl", "Spans over HTTP, `filter` and `transform`", beside(Relay { work: Work::Ottl { copies: 1 }, ..HTTP }.into())),
