@@ -40,7 +40,7 @@ pub mod internal {
     };
     pub use crate::memory::cgroup_limit;
     pub use crate::net::crypto_provider;
-    pub use crate::otlp::{Batch, Encoding, Origin, RequestBuilder, Signal};
+    pub use crate::otlp::{Attribute, Batch, Encoding, Origin, RequestBuilder, Signal};
     pub use crate::otlp::{Draft, Level, Name, Place, Unwieldy, ValueRef};
     pub use crate::ottl::{function_names, path_names};
     pub use crate::pipeline::delivery::disk::read_segment;

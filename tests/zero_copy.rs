@@ -88,6 +88,18 @@ async fn actions_and_sampling_do_not_allocate_for_each_record() {
 }
 
 #[test]
+fn opening_and_batching_a_resource_does_not_allocate_for_its_attributes() {
+    let allocations = |count| {
+        let keys = Vec::from_iter((0..count).map(|index| format!("k8s.pod.label.key-{index}")));
+        let request =
+            traces(&Vec::from_iter(keys.iter().map(|key| (&**key, "value"))), vec![span(0)]).encode();
+        let relay = || drop(crate::wire::decode(Signal::Traces, &request).unwrap().to_request());
+        allocation_counter::measure(relay).count_total
+    };
+    assert_eq!(allocations(60), allocations(3));
+}
+
+#[test]
 fn a_repeated_scrape_does_not_allocate_for_each_series() {
     let allocations = |series: usize| {
         let (page, mut cache) =

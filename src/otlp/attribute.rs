@@ -16,10 +16,10 @@ pub(super) const KEY: u32 = Message::KeyValue.number("key");
 pub(super) const VALUE: u32 = Message::KeyValue.number("value");
 pub(super) const STRING_VALUE: u32 = Message::AnyValue.number("stringValue");
 
-/// Cloning shares the bytes, so an attribute that is added to many resources is encoded once.
+/// It is encoded once, however many resources it is added to.
 #[derive(Clone, Debug)]
-pub struct Attribute {
-    encoded: Bytes,
+pub struct Attribute<B = Bytes> {
+    encoded: B,
     key: Range<usize>,
 }
 
@@ -34,30 +34,36 @@ impl Attribute {
     pub fn text(key: &str, value: &str) -> Self {
         Self::new(key, AttributeValue::StringValue(value.to_owned()))
     }
+}
 
+impl<B: AsRef<[u8]>> Attribute<B> {
     /// `encoded` must be a valid `KeyValue`.
-    pub(super) fn from_encoded(encoded: Bytes) -> Self {
-        let key = key_of(&encoded);
-        let start = key.first().and_then(|first| encoded.element_offset(first)).unwrap_or(0);
+    #[inline]
+    pub(super) fn from_encoded(encoded: B) -> Self {
+        let key = key_of(encoded.as_ref());
+        let start = key.first().and_then(|first| encoded.as_ref().element_offset(first)).unwrap_or(0);
         Self { key: start..start + key.len(), encoded }
     }
 
+    pub fn borrowed(&self) -> Attribute<&[u8]> {
+        Attribute { encoded: self.encoded(), key: self.key_range() }
+    }
+
     pub fn key(&self) -> &[u8] {
-        &self.encoded[self.key.clone()]
+        &self.encoded()[self.key_range()]
     }
 
     /// The value, if it is a string.
     pub fn as_text(&self) -> Option<&str> {
-        ValueRef::of_attribute(&self.encoded).text()
-    }
-
-    /// Whether there is no value, or only an empty string.
-    pub fn is_blank(&self) -> bool {
-        matches!(ValueRef::of_attribute(&self.encoded), ValueRef::Empty | ValueRef::Text([]))
+        ValueRef::of_attribute(self.encoded()).text()
     }
 
     pub(super) fn encoded(&self) -> &[u8] {
-        &self.encoded
+        self.encoded.as_ref()
+    }
+
+    pub(super) fn key_range(&self) -> Range<usize> {
+        self.key.clone()
     }
 }
 

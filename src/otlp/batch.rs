@@ -141,7 +141,7 @@ impl Group {
         for field in wire::fields(encoded) {
             let end = offset + field.raw.len();
             if field.number == GROUP_RESOURCE {
-                resource.merge(field.content(), request);
+                resource.merge(field.content());
                 // Each part was counted alone when it was validated.
                 if resource.attribute_count() > MAX_ATTRIBUTES {
                     return Err(Cause::TooMany { limit: MAX_ATTRIBUTES, what: "attributes" }.into());

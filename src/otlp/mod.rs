@@ -18,6 +18,7 @@ mod request;
 mod resource;
 mod rewrite;
 pub mod schema;
+pub mod short;
 mod signal;
 mod splice;
 mod split;

@@ -54,11 +54,9 @@ impl Group {
 impl Resource {
     /// `None` if `editor` changed nothing.
     pub fn edited<'e>(&self, mut editor: impl FnMut(&mut AttributeList<'_, '_, 'e>)) -> Option<Self> {
-        let mut encoded = Vec::with_capacity(self.encoded_len());
-        self.encode(&mut encoded);
-        let edited = edit(Message::Resource, &encoded, &mut editor)?;
+        let edited = edit(Message::Resource, &self.attributes, &mut editor)?;
         let mut resource = self.clone();
-        resource.replace(edited.into());
+        resource.replace_attributes(&edited);
         Some(resource)
     }
 }

@@ -7,6 +7,7 @@ use std::fmt;
 
 use super::attribute::Plain;
 use super::schema::{FieldSpec, Kind, Label, Message, Role};
+use super::short::is_ascii;
 use super::stride::Stride;
 use super::wire::{self, Value, Width, WireError};
 
@@ -161,26 +162,4 @@ fn pass_plain_attributes(tag: u8, mut bytes: &[u8]) -> (usize, &[u8]) {
         (count, bytes) = (count + 1, after);
     }
     (count, bytes)
-}
-
-/// Reads a short text as a few overlapping words, which is several times faster than the standard
-/// library's loop over the bytes.
-#[inline(always)]
-fn is_ascii(text: &[u8]) -> bool {
-    #[inline(always)]
-    fn ends<const N: usize>(text: &[u8]) -> bool {
-        let word = |chunk: Option<&[u8; N]>| {
-            chunk.map_or(0, |chunk| {
-                chunk.as_chunks().0.iter().fold(0, |bits, word| bits | u64::from_ne_bytes(*word))
-            })
-        };
-        (word(text.first_chunk()) | word(text.last_chunk())) & u64::from_ne_bytes([0x80; 8]) == 0
-    }
-    match text.len() {
-        32..=64 => ends::<32>(text),
-        16..32 => ends::<16>(text),
-        8..16 => ends::<8>(text),
-        65..=128 => ends::<64>(text),
-        _ => text.is_ascii(),
-    }
 }

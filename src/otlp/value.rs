@@ -2,6 +2,7 @@
 
 use super::attribute::{KEY, Plain, STRING_VALUE, VALUE, key_of, split_plain};
 use super::schema::Message;
+use super::short::is_same;
 use super::wire::{self, Put};
 
 const BOOL_VALUE: u32 = Message::AnyValue.number("boolValue");
@@ -36,6 +37,11 @@ impl<'a> ValueRef<'a> {
             Some((_, [_, _, any_value @ ..])) => Self::of_plain(any_value),
             _ => Self::of_fields(wire::contents(key_value, VALUE).flat_map(wire::fields)),
         }
+    }
+
+    /// Whether there is no value, or only an empty string.
+    pub fn is_blank(self) -> bool {
+        matches!(self, Self::Empty | Self::Text([]))
     }
 
     /// `any_value` must be a valid `AnyValue` of less than 128 bytes.
@@ -132,7 +138,9 @@ impl<'a> MapRef<'a> {
     pub fn get(self, key: &[u8]) -> Option<ValueRef<'a>> {
         let (tag, mut rest) = ((self.number << 3 | 2) as u8, self.encoded);
         loop {
-            while let Some((_, after)) = Plain::split_off(tag, rest).filter(|(plain, _)| plain.key != key) {
+            while let Some((_, after)) =
+                Plain::split_off(tag, rest).filter(|(plain, _)| !is_same(plain.key, key))
+            {
                 rest = after;
             }
             let field = wire::fields(rest).next()?;

@@ -6,8 +6,6 @@
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 
-use bytes::Bytes;
-
 use super::name::{Address, Slot};
 use super::place::{Parent, Stack};
 use super::schema::Message;
@@ -110,7 +108,7 @@ impl Stack {
             group.set_body(signal, body);
         }
         if self.drafts[0].is_changed {
-            group.resource.replace(Bytes::copy_from_slice(self.drafts[0].bytes()));
+            group.resource.replace(self.drafts[0].bytes());
         }
         Ok(true)
     }

@@ -80,7 +80,7 @@ impl Enricher {
             }
         };
         let changing = if takes_changing { &added.changing[..] } else { &[] };
-        added.lasting.iter().chain(changing).for_each(|attribute| resource.fill(attribute.clone()));
+        added.lasting.iter().chain(changing).for_each(|attribute| resource.fill(attribute));
     }
 
     fn recall(&self, pod: Same) -> Arc<Added> {

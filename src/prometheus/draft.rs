@@ -234,7 +234,7 @@ impl<'l> Draft<'l> {
         for ((job, instance), draft) in self.resources {
             series_names.push((job.clone(), Vec::from_iter(draft.series_names)));
             let mut resource = self.target.resource(&job, &instance);
-            draft.target_info.into_iter().flatten().for_each(|attribute| resource.upsert(attribute));
+            draft.target_info.into_iter().flatten().for_each(|attribute| resource.upsert(&attribute));
             let scopes =
                 draft.scope_headers.into_iter().map(|header| ScopeLayout { header, metrics: Vec::new() });
             layout.resources.push(ResourceLayout {

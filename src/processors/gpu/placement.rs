@@ -181,7 +181,7 @@ impl<'a> Placer<'a> {
         });
         let group = |place: Place, scopes: Vec<ScopeMetrics>| {
             let mut resource = base.clone();
-            place.iter().for_each(|(key, value)| resource.upsert(value.named(key)));
+            place.iter().for_each(|(key, value)| resource.upsert(&value.named(key)));
             Group::of_metrics(
                 resource.settled(),
                 Origin { peer: None, ..self.exporter.origin.clone() },

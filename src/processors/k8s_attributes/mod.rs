@@ -179,6 +179,8 @@ impl Enricher {
         let container = pod.container(name, id);
         let of_run = container.map(|container| self.of_run(resource, pod, container)).unwrap_or_default();
         let of_container = container.iter().flat_map(|&container| description.containers[container].iter());
+        resource.make_room_for(&description.pod);
+        let of_run = of_run.iter().map(Attribute::borrowed);
         for attribute in description.pod.iter().chain(of_container).chain(of_run) {
             if attribute.key().starts_with(b"service.") {
                 // The service of a moved series is its exporter's `job` and `instance`.
@@ -192,7 +194,7 @@ impl Enricher {
                     resource.remove(|key| key == b"service.name");
                 }
             }
-            resource.fill(attribute);
+            resource.fill(&attribute);
         }
     }
 
@@ -223,7 +225,7 @@ impl Processor for Passthrough {
     fn process(&self, batch: &mut Batch) -> Result<(), Unprocessable> {
         for group in &mut batch.groups {
             if let Some(peer) = group.origin.peer {
-                group.resource.fill(Attribute::text(POD_IP, &peer.to_string()));
+                group.resource.fill(&Attribute::text(POD_IP, &peer.to_string()));
             }
         }
         Ok(())

@@ -64,7 +64,7 @@ impl Related {
                 (None, Link::Owner(_)) => None,
             };
             if let Some(attributes) = name.and_then(|(namespace, name)| store.get(namespace, name)) {
-                attributes.iter().for_each(|attribute| resource.fill(attribute));
+                attributes.iter().for_each(|attribute| resource.fill(&attribute));
             }
         }
     }

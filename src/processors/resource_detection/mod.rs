@@ -230,7 +230,7 @@ impl Processor for Enricher {
         for resource in batch.groups.iter_mut().map(|group| &mut group.resource) {
             for attribute in &found.attributes {
                 if self.overrides || !resource.contains(attribute) {
-                    resource.upsert(attribute.clone());
+                    resource.upsert(attribute);
                 }
             }
         }

@@ -6,6 +6,7 @@ use bytes::BufMut;
 use prost::encoding::encode_varint;
 
 use super::row::LABEL_OVERHEAD;
+use crate::otlp::short;
 use crate::otlp::wire::delimited_len;
 
 const FIELD_1: u8 = 0x0a;
@@ -28,9 +29,9 @@ pub fn put_labels<'a>(out: &mut Vec<u8>, labels: impl Iterator<Item = (&'a [u8],
         (label, room) = room.split_at_mut(length);
         let (of_name, of_value) = label.split_at_mut(4 + name.len());
         of_name[..4].copy_from_slice(&[FIELD_1, length as u8 - 2, FIELD_1, name.len() as u8]);
-        copy_short(&mut of_name[4..], name);
+        short::copy(&mut of_name[4..], name);
         of_value[..2].copy_from_slice(&[FIELD_2, value.len() as u8]);
-        copy_short(&mut of_value[2..], value);
+        short::copy(&mut of_value[2..], value);
     }
     let unused = room.len();
     out.truncate(out.len() - unused);
@@ -48,22 +49,4 @@ fn put_long<'r>(mut room: &'r mut [u8], name: &[u8], value: &[u8]) -> &'r mut [u
         room.put_slice(content);
     }
     room
-}
-
-/// As two pieces of a fixed size, which may overlap.
-#[inline(always)]
-fn copy_short(to: &mut [u8], from: &[u8]) {
-    #[inline(always)]
-    fn ends<const N: usize>(to: &mut [u8], from: &[u8]) {
-        let last = from.len() - N;
-        to[..N].copy_from_slice(&from[..N]);
-        to[last..][..N].copy_from_slice(&from[last..]);
-    }
-    match from.len() {
-        16..=32 => ends::<16>(to, from),
-        8..16 => ends::<8>(to, from),
-        4..8 => ends::<4>(to, from),
-        2..4 => ends::<2>(to, from),
-        _ => to.copy_from_slice(from),
-    }
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use super::Strategy;
 use super::points::Attribute;
+use crate::otlp::short;
 use crate::prometheus::scanner::METRIC_NAME;
 
 /// What a short label takes in a message beyond its name and value.
@@ -74,7 +75,7 @@ impl Row {
     #[inline]
     pub fn fit(&mut self, attributes: &mut [Attribute<'_>], bound_label: Option<&'static str>) {
         let has_same_keys = self.keys.len() == attributes.len()
-            && self.keys.iter().zip(&*attributes).all(|(key, attribute)| **key == *attribute.key);
+            && self.keys.iter().zip(&*attributes).all(|(key, attribute)| short::is_same(key, &attribute.key));
         if !has_same_keys || self.bound_label != bound_label || self.columns.is_empty() {
             self.arrange(attributes, bound_label);
         }

@@ -5,8 +5,8 @@ use crate::otlp::{Batch, wire};
 
 /// With the attributes that enrichers usually add.
 const GROUP_BYTES: usize = 1 << 10;
-/// In a list that doubles.
-const ATTRIBUTE_BYTES: usize = 96;
+/// Its entry in a list that doubles.
+const ATTRIBUTE_BYTES: usize = 48;
 
 /// Only a number in a list is longer in protobuf than in JSON: `0,` may become nine bytes.
 pub fn as_protobuf(json: &[u8]) -> usize {
@@ -15,12 +15,13 @@ pub fn as_protobuf(json: &[u8]) -> usize {
 
 /// The opened resources of a request, which need not be valid.
 pub fn when_opened(request: &[u8]) -> usize {
-    let (mut groups, mut attributes) = (0, 0);
+    let (mut groups, mut attributes, mut copied) = (0, 0, 0);
     for group in wire::fields(request).take(Batch::MAX_GROUPS) {
         groups += 1;
         for resource in wire::contents(group.content(), GROUP_RESOURCE) {
             attributes += wire::contents(resource, RESOURCE_ATTRIBUTES).count();
+            copied += resource.len();
         }
     }
-    groups * GROUP_BYTES + attributes.min(Batch::MAX_RESOURCE_ATTRIBUTES) * ATTRIBUTE_BYTES
+    groups * GROUP_BYTES + copied + attributes.min(Batch::MAX_RESOURCE_ATTRIBUTES) * ATTRIBUTE_BYTES
 }
