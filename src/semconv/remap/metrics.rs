@@ -10,7 +10,8 @@ use opentelemetry_proto::tonic::metrics::v1::{
     AggregationTemporality, Exemplar, Gauge, Metric, NumberDataPoint, Sum, exemplar,
 };
 
-use super::attributes::{AttributeRules, Pass};
+use super::attributes::AttributeRules;
+use super::pass::Pass;
 use super::{Emit, Note};
 use crate::otlp::{AttributeValue, Group, series_of};
 use crate::semconv::key_table::KeyTable;

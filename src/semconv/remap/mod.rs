@@ -8,11 +8,13 @@
 mod attributes;
 mod conversions;
 mod metrics;
+mod pass;
 
 use serde::Deserialize;
 
-use self::attributes::{AttributeRules, Pass};
+use self::attributes::AttributeRules;
 use self::metrics::MetricRules;
+use self::pass::Pass;
 use super::rules::{Rule, Rules};
 use crate::otlp::{Batch, Group, Signal};
 
