@@ -3,6 +3,7 @@
 //! Each store keeps a small digest of its objects. Whatever joins them, such as who holds a device,
 //! is worked out when someone asks, so there is no derived state to fall out of step.
 
+mod claim;
 mod device;
 mod disruption;
 mod gang;
@@ -12,7 +13,8 @@ mod role;
 
 use std::sync::{Arc, OnceLock};
 
-use self::device::{Claim, Slice, TaintRule};
+use self::claim::Claim;
+use self::device::{Slice, TaintRule};
 use self::disruption::Verdicts;
 use super::objects::dra::{DeviceTaintRule, ResourceClaim, ResourceSlice};
 use super::objects::gangs::{COMPOSITES, GroupObject, INLINE_GROUPS};
@@ -20,7 +22,8 @@ use super::objects::{Node, Object};
 use super::plan::Planner;
 use super::{Changes, Health, Pod, Pods, Query, Scope, Store};
 
-pub use device::{Device, DeviceHealth, DeviceId, HeldDevice, Unattributed};
+pub use claim::{HeldDevice, Unattributed};
+pub use device::{Device, DeviceHealth, DeviceId};
 pub use disruption::{REMEMBER_LOSS_FOR, Unanswerable};
 pub(super) use gang::conditions;
 pub use gang::{Conditions, Group, Tally};
