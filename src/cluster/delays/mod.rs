@@ -24,9 +24,9 @@ use super::mirror::Feed;
 use super::objects::dra::ResourceSlice;
 use super::objects::gangs::{GroupObject, KUEUE};
 use super::objects::scaling::{Event, Hpa, NodeClaim};
-use super::objects::{Node, Object, PodObject, Reference, namespace_of};
+use super::objects::{Condition, Conditions, Node, Object, PodObject, Reference, namespace_of};
 use super::plan::Planner;
-use super::signals::{Conditions, Signals, conditions};
+use super::signals::Signals;
 use super::{Query, Store};
 
 pub use budget::{BOUNDS, Budget, Histogram, Stage};
@@ -108,7 +108,7 @@ impl Delays {
                 max: hpa.spec.max_replicas,
                 current: hpa.status.current_replicas,
                 desired: hpa.status.desired_replicas,
-                conditions: conditions(&hpa.status.conditions),
+                conditions: Condition::statuses(&hpa.status.conditions),
             })
         });
     }

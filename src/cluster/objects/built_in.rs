@@ -153,7 +153,19 @@ pub fn gpus_in(quantities: &Quantities) -> u32 {
         .fold(0, u32::saturating_add)
 }
 
+/// `true`, `false` or `unknown`, by type.
+pub type Conditions = BTreeMap<String, &'static str>;
+
 impl Condition {
+    pub fn statuses(conditions: &[Self]) -> Conditions {
+        let status = |condition: &Self| match condition.status.as_str() {
+            "True" => "true",
+            "False" => "false",
+            _ => "unknown",
+        };
+        conditions.iter().map(|condition| (condition.r#type.clone(), status(condition))).collect()
+    }
+
     /// Since when the one of that type has been true.
     pub fn since(conditions: &[Self], r#type: &str) -> Option<jiff::Timestamp> {
         Self::holding(conditions, r#type)?.last_transition_time

@@ -14,24 +14,12 @@ use crate::cluster::Pod;
 use crate::cluster::names::{COMPOSITE_NAME, GANG_NAME, GANG_SYSTEM, WORKLOAD_NAME};
 use crate::cluster::objects::dra::is_gpu_driver;
 use crate::cluster::objects::gangs::{GroupObject, GroupSpec, GroupStatus, Policy};
-use crate::cluster::objects::{Condition, PodClaim, namespace_of};
+use crate::cluster::objects::{Condition, Conditions, PodClaim, namespace_of};
 use crate::otlp::made::{self, Pairs};
 
 const SCHEDULED_CONDITIONS: [&str; 2] = ["PodGroupInitiallyScheduled", "PodGroupScheduled"];
 /// The API allows four levels. The limit also ends a cycle.
 const MAX_DEPTH: usize = 8;
-
-/// `true`, `false` or `unknown`, by type.
-pub type Conditions = BTreeMap<String, &'static str>;
-
-pub(in crate::cluster) fn conditions(conditions: &[Condition]) -> Conditions {
-    let status = |condition: &Condition| match condition.status.as_str() {
-        "True" => "true",
-        "False" => "false",
-        _ => "unknown",
-    };
-    conditions.iter().map(|condition| (condition.r#type.clone(), status(condition))).collect()
-}
 
 /// The object behind a gang of any system, or a composite of gangs.
 #[derive(Debug, Default, PartialEq)]
@@ -88,7 +76,7 @@ impl Group {
                 .iter()
                 .map(|level| level.key.clone())
                 .collect(),
-            conditions: conditions(&status.conditions),
+            conditions: Condition::statuses(&status.conditions),
             claims: status.resource_claim_statuses.clone(),
             created: object.metadata.creation_timestamp.as_ref().map(|time| time.0),
             scheduled: SCHEDULED_CONDITIONS

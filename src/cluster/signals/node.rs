@@ -2,8 +2,7 @@
 
 use kube::ResourceExt;
 
-use super::gang::{Conditions, conditions};
-use crate::cluster::objects::{Condition, Node};
+use crate::cluster::objects::{Condition, Conditions, Node};
 
 /// The most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -138,7 +137,7 @@ impl NodeState {
             uid: node.uid().unwrap_or_default(),
             lifecycle: signs.first().map_or(Lifecycle::Active, |&(state, _)| state),
             signs: signs.into_iter().map(|(_, sign)| sign).collect(),
-            conditions: conditions(&node.status.conditions),
+            conditions: Condition::statuses(&node.status.conditions),
             is_rootless: node.status.node_info.running_in_user_namespace,
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::survey::{States, Subject, condition_readings, condition_states};
 use crate::cluster::delays::Autoscaler;
 use crate::cluster::names::NAMESPACE;
-use crate::cluster::signals::Conditions;
+use crate::cluster::objects::Conditions;
 use crate::otlp::made::Instrument::{self, UpDownCounter};
 use crate::otlp::made::{Pairs, Reading, texts};
 

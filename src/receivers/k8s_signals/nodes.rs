@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use super::survey::{States, Subject, condition_readings, condition_states};
 use crate::cluster::names::{LIFECYCLE_STATE, NODE_NAME, NODE_UID, ROOTLESS};
-use crate::cluster::signals::{
-    Conditions, GangId, LIFECYCLE_CONDITIONS, Lifecycle, NodeState, Signals, Tally,
-};
+use crate::cluster::objects::Conditions;
+use crate::cluster::signals::{GangId, LIFECYCLE_CONDITIONS, Lifecycle, NodeState, Signals, Tally};
 use crate::otlp::made::Instrument::{self, UpDownCounter};
 use crate::otlp::made::{Pairs, Reading, Value, texts};
 

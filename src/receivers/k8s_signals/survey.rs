@@ -12,7 +12,8 @@ use super::nodes::Node;
 use super::workloads::Workload;
 use crate::cluster::Health;
 use crate::cluster::delays::{Autoscaler, Delays};
-use crate::cluster::signals::{Conditions, Signals};
+use crate::cluster::objects::Conditions;
+use crate::cluster::signals::Signals;
 use crate::otlp::made::{self, Instrument, Pairs, Reading, Value};
 use crate::otlp::{Batch, Group, Origin, Resource, Signal};
 
