@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::survey::{States, Subject, condition_readings, condition_states};
+use super::subject::{States, Subject, condition_readings, condition_states};
 use crate::cluster::delays::Autoscaler;
 use crate::cluster::names::NAMESPACE;
 use crate::cluster::objects::Conditions;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::survey::{States, Subject};
+use super::subject::{States, Subject};
 use crate::cluster::names::{DEVICE_TAINTS, DRA_DEVICE, DRA_DRIVER, DRA_POOL, HW_ID, NODE_NAME};
 use crate::cluster::signals::{Device, DeviceHealth, Signals};
 use crate::otlp::made::Instrument::UpDownCounter;

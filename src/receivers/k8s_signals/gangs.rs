@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::survey::{States, Subject, condition_readings, condition_states};
+use super::subject::{States, Subject, condition_readings, condition_states};
 use crate::cluster::names::{COMPOSITE_NAME, GANG_UID, NAMESPACE, WORKLOAD_NAME};
 use crate::cluster::signals::{GangId, Group, Signals, Tally};
 use crate::otlp::made::Instrument::{Gauge, UpDownCounter};

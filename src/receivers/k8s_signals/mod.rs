@@ -7,6 +7,7 @@ mod devices;
 mod gangs;
 mod leader;
 mod nodes;
+mod subject;
 mod survey;
 mod workloads;
 

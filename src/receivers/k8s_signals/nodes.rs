@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::survey::{States, Subject, condition_readings, condition_states};
+use super::subject::{States, Subject, condition_readings, condition_states};
 use crate::cluster::names::{LIFECYCLE_STATE, NODE_NAME, NODE_UID, ROOTLESS};
 use crate::cluster::objects::Conditions;
 use crate::cluster::signals::{GangId, LIFECYCLE_CONDITIONS, Lifecycle, NodeState, Signals, Tally};

@@ -7,7 +7,7 @@ use opentelemetry_proto::tonic::metrics::v1::{
     self as metrics, AggregationTemporality, DataPointFlags, HistogramDataPoint, Metric,
 };
 
-use super::survey::Subject;
+use super::subject::Subject;
 use crate::cluster;
 use crate::cluster::delays::{BOUNDS, Capacity, Counts, Delays, Histogram, Owner, Stage};
 use crate::cluster::names::NAMESPACE;
