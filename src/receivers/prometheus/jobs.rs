@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 
 use super::claims::{Claimant, Claims, Spot};
 use super::debut::Discovery;
-use super::pool::{Outlet, RunningPool};
+use super::pool::RunningPool;
 use super::scheduler::Pass;
+use super::task::Outlet;
 use crate::pipeline::{Covered, Gap, Lasting};
 use crate::prometheus::operator::{JobList, JobSource};
 use crate::prometheus::{Dropped, Outcome, Pool, Share, Target};

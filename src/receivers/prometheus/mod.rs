@@ -7,6 +7,7 @@ mod jobs;
 mod listing;
 mod pool;
 mod scheduler;
+mod task;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,8 +15,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use self::jobs::{Jobs, Plan};
-use self::pool::Outlet;
 use self::scheduler::Scheduler;
+use self::task::Outlet;
 use crate::otlp::Signal;
 use crate::pipeline::{Budget, Context, Coverage, Host, Intake, Lasting, Meter, Receiver, Routes};
 use crate::prometheus::{self, Environment, Share};
