@@ -3,7 +3,6 @@
 mod definition;
 mod distribution;
 mod external;
-mod first_round;
 mod lead_time;
 mod own_metrics;
 mod report;

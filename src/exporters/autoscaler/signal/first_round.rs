@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 
-use super::sample::SourceId;
+use crate::exporters::autoscaler::sample::SourceId;
 use crate::pipeline::LONGEST_ROUND;
 
 const MAX_JOBS: usize = 10_000;
