@@ -30,6 +30,7 @@ mod texts;
 pub use cache::SeriesCache;
 pub use client::{Client, ClientConfig};
 pub use config::{Environment, Job, Pool, read_file, read_inline};
+pub use encode::TYPE_KEY;
 pub use labels::{Labels, sanitized};
 pub use page::{Format, Page};
 pub use scraper::{Outcome, Scraper};

@@ -13,6 +13,7 @@ use super::demands;
 use super::finding::{Finding, Level, Outcome, Verdict};
 use crate::otlp::schema::{Message, Role};
 use crate::otlp::{AttributeList, Batch, MetricHead, PerSignal, Resource, Signal, ValueRef};
+use crate::prometheus;
 use crate::semconv::registry::{Definition, Requirement, Subject};
 use crate::semconv::rules::{Place, Rule};
 use crate::semconv::service_of;
@@ -21,8 +22,6 @@ use crate::semconv::service_of;
 const MAX_BYTES: usize = 128 << 20;
 /// Roughly what an entry takes beside its text.
 const ENTRY_BYTES: usize = 256;
-/// The metadata that marks a metric as scraped from Prometheus.
-const SCRAPED: &str = "prometheus.type";
 
 pub struct Checker<'c> {
     conventions: &'c Conventions,
@@ -231,7 +230,7 @@ impl<'c> Visit<'_, 'c> {
     }
 
     fn metric<'a>(&mut self, head: &MetricHead<'a>) -> Metric<'a, 'c> {
-        let (conventions, is_scraped) = (self.conventions, head.has_metadata(SCRAPED));
+        let (conventions, is_scraped) = (self.conventions, head.has_metadata(prometheus::TYPE_KEY));
         let kind = match is_scraped && !head.name.contains('.') {
             true if self.is_from_sdk() => Kind::SdkMetric,
             true => Kind::ScrapedMetric,
