@@ -8,6 +8,7 @@ mod demo;
 mod inspect;
 mod preview;
 mod run;
+mod signals;
 mod status;
 mod tap;
 mod targets;

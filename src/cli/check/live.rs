@@ -13,7 +13,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::Notify;
 
 use crate::cli::report;
-use crate::cli::run::Signals;
+use crate::cli::signals::Signals;
 use crate::net::{ListenAddress, ServerSettings};
 use crate::otlp::Batch;
 use crate::pipeline::{Host, Meter, Pipeline, Processor, Routes, Unprocessable};

@@ -11,7 +11,7 @@ use super::app::App;
 use super::samples::Samples;
 use super::{BACKEND, SNAPSHOT, Stage, start, status_address};
 use crate::cli::print;
-use crate::cli::run::Signals;
+use crate::cli::signals::Signals;
 use crate::net::ListenAddress;
 
 const COLLECTOR: &str = include_str!("served.yaml");

@@ -1,6 +1,5 @@
 //! Runs until told to stop, and reloads when told to.
 
-mod signals;
 mod watch;
 
 use anyhow::Result;
@@ -8,11 +7,10 @@ use anyhow::Result;
 use self::watch::Watch;
 use super::Configuration;
 use super::configuration::Attempt;
+use super::signals::{self, Signals};
 use crate::pipeline::{Budget, Lasting};
 use crate::service::{Opened, Running};
 use crate::throttle::UNSAMPLED;
-
-pub use signals::Signals;
 
 pub async fn run(configuration: &Configuration) -> Result<()> {
     let (mut signals, mut hangups) = (Signals::listen()?, signals::hangups()?);
