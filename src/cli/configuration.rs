@@ -68,7 +68,12 @@ pub struct Configuration {
 impl Configuration {
     /// Prints any warnings.
     pub fn build(&self) -> Result<(Document, Service)> {
-        self.attempt(&Lasting::default(), &Budget::default()).reported()
+        self.first_attempt().reported()
+    }
+
+    /// For a graph that follows no other.
+    pub fn first_attempt(&self) -> Attempt {
+        self.attempt(&Lasting::default(), &Budget::default())
     }
 
     /// Reads the sources afresh, for a graph that follows the one with `lasting` and `budget`.

@@ -6,12 +6,11 @@ use serde_json::{Value, json};
 
 use super::configuration::Attempt;
 use super::{Configuration, Findings, print, report};
-use crate::pipeline::{Budget, Lasting};
 use crate::service::{self, Reference};
 
 /// The problems go to standard error, as those of every command do, and then their index is printed.
 pub fn validate(configuration: &Configuration) -> Result<()> {
-    let Attempt { built, problems } = configuration.attempt(&Lasting::default(), &Budget::default());
+    let Attempt { built, problems } = configuration.first_attempt();
     report(&problems);
     let gap = if problems.to_string().is_empty() { "" } else { "\n" };
     print(format!("{gap}{}", problems.report()))?;

@@ -8,13 +8,12 @@ use self::watch::Watch;
 use super::Configuration;
 use super::configuration::Attempt;
 use super::signals::{self, Signals};
-use crate::pipeline::{Budget, Lasting};
 use crate::service::{Opened, Running};
 use crate::throttle::UNSAMPLED;
 
 pub async fn run(configuration: &Configuration) -> Result<()> {
     let (mut signals, mut hangups) = (Signals::listen()?, signals::hangups()?);
-    let attempt = configuration.attempt(&Lasting::default(), &Budget::default());
+    let attempt = configuration.first_attempt();
     let mut watch = Watch::new(configuration.watch);
     watch.follow(attempt.problems.files());
     let service = attempt.logged()?;
