@@ -36,17 +36,6 @@ pub enum Status {
     FallenBack,
 }
 
-impl Status {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Learning => "learning",
-            Self::Shadow => "shadow",
-            Self::Active => "active",
-            Self::FallenBack => "fallen_back",
-        }
-    }
-}
-
 #[derive(Clone, Debug, Serialize)]
 pub struct Outlook {
     /// What to serve.

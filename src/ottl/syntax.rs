@@ -57,7 +57,7 @@ pub struct Statement<'t> {
 }
 
 /// What a context is inferred from: the first name of each path, and the name of each function.
-pub type Mentions<'t> = Vec<&'t str>;
+type Mentions<'t> = Vec<&'t str>;
 
 pub fn statement<'t>(text: &'t str, mentions: &mut Mentions<'t>) -> Result<Statement<'t>> {
     let mut parser = Parser::new(text, mentions)?;

@@ -121,7 +121,7 @@ pub fn step<'v>(value: ValueRef<'v>, key: &Value<'_>) -> Result<Option<ValueRef<
 }
 
 /// Which lists of messages there are depends on the type of the metric.
-pub fn can_have(draft: &Draft, items: Name) -> bool {
+fn can_have(draft: &Draft, items: Name) -> bool {
     match draft.message() {
         Message::Metric => draft.data().is_some(),
         Message::Span => true,
