@@ -9,7 +9,7 @@ use crate::cluster::own_node;
 use crate::config::Section;
 
 /// Where discovery tells a target's node, the most telling first.
-pub(super) const NODE_LABELS: [&str; 4] = [
+const NODE_LABELS: [&str; 4] = [
     "__meta_kubernetes_pod_node_name",
     "__meta_kubernetes_endpoint_node_name",
     "__meta_kubernetes_endpointslice_endpoint_node_name",

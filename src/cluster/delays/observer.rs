@@ -27,7 +27,7 @@ pub(super) struct Observer {
     pub feed: Feed,
 }
 
-pub(super) trait Observed: Object {
+trait Observed: Object {
     /// Returns whether there is something new to report.
     fn enter(&self, uid: String, ledger: &mut Ledger, sight: Sight) -> bool;
 
