@@ -18,6 +18,6 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// To three significant digits, or in whole.
 pub fn number(value: f64) -> String {
-    let scale = 10f64.powf((2.0 - value.log10().floor()).clamp(0.0, 9.0));
+    let scale = 10f64.powf((2.0 - value.abs().log10().floor()).clamp(0.0, 9.0));
     ((value * scale).round() / scale).to_string()
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::pipelines::FILTER;
 use super::{NOWHERE, start};
 use crate::support::backend::{Backend, Reply};
-use crate::support::otolith::{Folder, command, relay};
+use crate::support::otolith::{Folder, Otolith, command, relay};
 use crate::support::process::Process;
 use crate::support::server::Options;
 use crate::support::telemetry::spans;
@@ -75,6 +75,22 @@ async fn rates_show_while_records_flow_also_with_own_metrics_off() {
         (rate > 0).then_some(screen)
     });
     assert!(!screen.await.contains("of a core"));
+}
+
+#[tokio::test]
+async fn a_signal_below_zero_is_shown_as_a_number() {
+    let config = "receivers: {otlp: {protocols: {http: {endpoint: '127.0.0.1:0'}}}}\n\
+        exporters: {autoscaler: {endpoint: '127.0.0.1:0', signals: {lag: {metric: lag}}}}\n\
+        extensions: {status: {endpoint: '127.0.0.1:0'}}\n\
+        service: {extensions: [status], pipelines: {metrics: {receivers: [otlp], exporters: [autoscaler]}}}";
+    let otolith = Otolith::start(config, &[]).await;
+    let now = jiff::Timestamp::now().as_nanosecond().to_string();
+    let lag =
+        json!({ "name": "lag", "gauge": { "dataPoints": [{ "timeUnixNano": now, "asDouble": -5.4321 }] } });
+    let request = json!({ "resourceMetrics": [{ "scopeMetrics": [{ "metrics": [lag] }] }] });
+    let json = [("content-type", "application/json")];
+    client::post(otolith.http().await, "/v1/metrics", &json, request.to_string()).await;
+    screen_with(otolith.address("status").await, &[" -5.43 "]).await;
 }
 
 #[tokio::test]
