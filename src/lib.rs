@@ -24,10 +24,11 @@ mod config;
 mod net;
 mod otlp;
 
-mod files;
 mod memory;
-mod metadata;
 mod regexp;
+
+mod files;
+mod metadata;
 mod throttle;
 
 /// What the binary, the tests and the benchmarks need. It may change at any time.

@@ -1,7 +1,8 @@
 //! What the cluster says of gangs, devices and the lifecycle of nodes.
 //!
 //! Each store keeps a small digest of its objects. Whatever joins them, such as who holds a device,
-//! is worked out when someone asks, so there is no derived state to fall out of step.
+//! is worked out when someone asks, so it cannot fall out of step. A gang's verdict is kept, but only
+//! until anything changes.
 
 mod claim;
 mod device;
