@@ -8,8 +8,9 @@ use serde_json::json;
 use super::Findings;
 use crate::config::{Document, MAX_TEXT_BYTES, Problems, Source};
 use crate::files;
+use crate::memory::Budget;
 use crate::net::{self, HttpUrl};
-use crate::pipeline::{Budget, Lasting};
+use crate::pipeline::Lasting;
 use crate::service::{Gates, Service, Shortcuts};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(30);

@@ -1,6 +1,7 @@
 //! The memory budget's own metrics.
 
-use super::{Budget, Counter, Meter};
+use super::{Counter, Meter};
+use crate::memory::Budget;
 use crate::otlp::Signal;
 
 impl Meter {

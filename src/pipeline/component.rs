@@ -10,9 +10,10 @@ use futures_util::future::{BoxFuture, try_join_all};
 use parking_lot::Mutex;
 
 use super::delivery::Batching;
-use super::{Budget, Host, Lasting, Meter, Offers, Pipeline, Routes};
+use super::{Host, Lasting, Meter, Offers, Pipeline, Routes};
 use crate::cluster::Clusters;
 use crate::config::Section;
+use crate::memory::Budget;
 use crate::otlp::{Batch, Signal, Unwieldy};
 
 /// One line in the table of a kind of component.

@@ -14,8 +14,9 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Budget, Context, Lasting, Overview};
+use super::{Context, Lasting, Overview};
 use crate::config::Section;
+use crate::memory::Budget;
 use crate::net::{self, Address, Crowd, Handler, ListenAddress, Listener, Role, ServerSettings, Site};
 use crate::throttle::UNSAMPLED;
 

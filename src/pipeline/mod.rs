@@ -15,7 +15,6 @@ mod search;
 mod step;
 mod tap;
 
-pub use crate::memory::{Budget, Charge};
 pub use component::{Commons, Context, Extension, Factory, Processor, Receiver, Stage, Unprocessable};
 pub use counters::{Counter, Gauges, Histogram, Instruments, Meter};
 pub use coverage::{Coverage, Covered, Gap, LONGEST_ROUND};

@@ -7,7 +7,8 @@ use super::telemetry::Telemetry;
 use crate::cluster::{Clusters, own_node};
 use crate::config::{Document, Problems, Section};
 use crate::extensions;
-use crate::pipeline::{Budget, Commons, Extension, Lasting, Meter};
+use crate::memory::Budget;
+use crate::pipeline::{Commons, Extension, Lasting, Meter};
 
 impl Service {
     /// Finds every problem, and returns a service only if none of them is an error.

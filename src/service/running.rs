@@ -18,9 +18,10 @@ use tokio_util::sync::CancellationToken;
 use super::Service;
 use super::telemetry::Telemetry;
 use crate::cluster::Caches;
+use crate::memory::Budget;
 use crate::memory::Limiters;
 use crate::pipeline::delivery::{Delivering, Prepared};
-use crate::pipeline::{Budget, Host, Lasting};
+use crate::pipeline::{Host, Lasting};
 
 /// At shutdown, how long requests under way have to finish, and then the queues to empty.
 /// Together they fit well inside the 30 s that Kubernetes allows by default.

@@ -18,6 +18,7 @@ use super::configuration;
 use crate::config::Source;
 use crate::net::{self, Handler, ListenAddress, Response, ServerSettings};
 use crate::pipeline::Host;
+use crate::prometheus::export::PAGE_MEDIA_TYPE;
 use crate::service::Running;
 
 const SNAPSHOT: &str = include_str!("../../../examples/cluster.yaml");
@@ -84,5 +85,5 @@ fn status_address(collector: &Running) -> Result<SocketAddr> {
 }
 
 fn exposition(page: String) -> Response {
-    net::respond(http::StatusCode::OK, "text/plain; version=0.0.4", page)
+    net::respond(http::StatusCode::OK, PAGE_MEDIA_TYPE, page)
 }

@@ -4,13 +4,11 @@ pub mod page;
 pub mod remote_write;
 
 use bytes::Bytes;
-use glob::Pattern;
 use serde::Deserialize;
 
-use crate::config::Parsed;
 use crate::pipeline::delivery::Failure;
 use crate::pipeline::{Context, Counter};
-use crate::prometheus::export::{Strategy, TooLarge, Translation};
+use crate::prometheus::export::{Selection, Strategy, TooLarge, Translation};
 use crate::throttle::Throttle;
 
 #[derive(Default, Deserialize)]
@@ -25,13 +23,6 @@ struct Config {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct Selection {
-    included: Vec<Parsed<Pattern>>,
-    excluded: Vec<Parsed<Pattern>>,
-}
-
-#[derive(Default, Deserialize)]
 struct Switch {
     enabled: Option<bool>,
 }
@@ -39,15 +30,13 @@ struct Switch {
 /// The two exporters spell the keys for constant labels and for no scope labels differently.
 fn read_translation(cx: &Context<'_>, labels_key: &'static str, no_scope_key: &'static str) -> Translation {
     let config: Config = cx.config.read().unwrap_or_default();
-    let patterns = |parsed: Vec<Parsed<Pattern>>| Vec::from_iter(parsed.into_iter().map(|pattern| pattern.0));
     let mut translation = Translation {
         strategy: match (config.translation_strategy, config.add_metric_suffixes) {
             (None, Some(false)) => Strategy::UnderscoreEscapingWithoutSuffixes,
             (strategy, _) => strategy.unwrap_or_default(),
         },
         namespace: config.namespace,
-        included: patterns(config.resource_constant_labels.included),
-        excluded: patterns(config.resource_constant_labels.excluded),
+        promoted: config.resource_constant_labels,
         scope_labels: cx.config.child(no_scope_key).read().flatten() != Some(true),
         target_info: config.target_info.enabled != Some(false),
         constant_labels: cx.config.child(labels_key).read().unwrap_or_default(),
@@ -55,9 +44,8 @@ fn read_translation(cx: &Context<'_>, labels_key: &'static str, no_scope_key: &'
     if config.translation_strategy.is_some() && config.add_metric_suffixes.is_some() {
         cx.config.child("add_metric_suffixes").no_effect("`translation_strategy` is set too", "remove it");
     }
-    let includes_all = translation.included.is_empty() && !translation.excluded.is_empty();
-    if includes_all || config.resource_to_telemetry_conversion.enabled == Some(true) {
-        translation.included.extend(Pattern::new("*"));
+    if config.resource_to_telemetry_conversion.enabled == Some(true) {
+        translation.promoted.include_all();
     }
     translation
 }

@@ -16,7 +16,7 @@ use crate::net::{self, Handler, Peer, Response, Role};
 use crate::otlp::{Request, Signal};
 use crate::pipeline::delivery::{Exporter, ExporterPlan, Failure, Receipt, Settings};
 use crate::pipeline::{Context, Host};
-use crate::prometheus::export::Exposition;
+use crate::prometheus::export::{Exposition, PAGE_MEDIA_TYPE};
 
 #[derive(Deserialize)]
 struct Config {
@@ -87,6 +87,6 @@ impl Handler for Page {
         let accept =
             request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let page = self.exposition.lock().page(accept.contains("escaping=allow-utf-8"), self.with_timestamps);
-        net::respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", page)
+        net::respond(StatusCode::OK, PAGE_MEDIA_TYPE, page)
     }
 }

@@ -16,6 +16,7 @@ use super::tap::Tapping;
 use crate::net::{self, Body, Handler, Peer, Response};
 use crate::pipeline::{Overview, Search};
 use crate::prometheus::TARGET_STATES;
+use crate::prometheus::export::PAGE_MEDIA_TYPE;
 
 /// Each is served at `/v1/TOPIC`, as the list of the reports that components publish under it.
 const TOPICS: [&str; 6] = ["pipelines", "gpus", "gangs", "legacy", "delays", "forecasts"];
@@ -155,9 +156,7 @@ fn search_for_targets(uri: &Uri) -> Result<Search, Refusal> {
 /// The page of the first `pull` reader, so that one forwarded port is enough for `otolith status`.
 fn own_metrics(host: &Overview) -> Result<Response, Refusal> {
     match host.published("metrics")[0].as_str() {
-        Some(page) => {
-            Ok(net::respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", page.to_owned()))
-        }
+        Some(page) => Ok(net::respond(StatusCode::OK, PAGE_MEDIA_TYPE, page.to_owned())),
         None => Err(Refusal::new(StatusCode::NOT_FOUND, "`service.telemetry.metrics` has no `pull` reader")),
     }
 }

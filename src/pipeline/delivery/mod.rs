@@ -33,7 +33,8 @@ use tokio_util::sync::CancellationToken;
 use self::ledger::Counters;
 use self::queue::Queue;
 use self::tenure::{Tenure, Terms};
-use super::{Budget, Commons, Host, Lasting, Meter};
+use super::{Commons, Host, Lasting, Meter};
+use crate::memory::Budget;
 use crate::otlp::Signal;
 
 pub use batching::{BatchMeters, Batching};

@@ -8,8 +8,9 @@ use tokio::sync::Notify;
 use super::contents::Contents;
 use super::ledger::Ledger;
 use super::tenure::Tenure;
+use crate::memory::{Budget, Charge};
 use crate::otlp::Signal;
-use crate::pipeline::{Budget, Charge, Meter};
+use crate::pipeline::Meter;
 
 pub(super) struct Queue {
     pub exporter: Arc<str>,

@@ -9,6 +9,7 @@ mod names;
 pub mod points;
 mod remote_write;
 mod row;
+mod selection;
 mod series;
 mod target_info;
 mod translation;
@@ -17,5 +18,9 @@ mod values;
 pub use exposition::Exposition;
 pub use names::Strategy;
 pub use remote_write::{Encoder, Protocol};
+pub use selection::Selection;
 pub use series::TooLarge;
 pub use translation::Translation;
+
+/// Of every page that Otolith serves.
+pub const PAGE_MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";

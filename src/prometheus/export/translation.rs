@@ -2,16 +2,15 @@
 
 use std::borrow::Cow;
 
-use glob::Pattern;
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::metrics::v1::ScopeMetrics;
 
-use super::Strategy;
 use super::points::{Attribute, Kind, Metric, Point};
 use super::row::{Row, Shared};
 use super::series::{Family, Flattener, Sink, TooLarge, Value};
 use super::target_info::Described;
 use super::values::text;
+use super::{Selection, Strategy};
 use crate::otlp::wire;
 use crate::otlp::{MetricGroup, Request};
 use crate::prometheus::encode::{OWN_SCOPE, SCRAPED_TARGET_INFO, TARGET_INFO, field};
@@ -28,9 +27,7 @@ pub struct Translation {
     pub namespace: String,
     /// Added where a series lacks them.
     pub constant_labels: Shared,
-    /// Resource attributes that become labels, and those that never do.
-    pub included: Vec<Pattern>,
-    pub excluded: Vec<Pattern>,
+    pub promoted: Selection,
     pub scope_labels: bool,
     pub target_info: bool,
 }
@@ -146,10 +143,9 @@ impl Translation {
 
     fn resource_labels(&self, resource: &[KeyValue], is_scraped: bool) -> Shared {
         let mut labels = self.constant_labels.clone();
-        let matches = |patterns: &[Pattern], key| patterns.iter().any(|pattern| pattern.matches(key));
         let promoted = resource
             .iter()
-            .filter(|pair| matches(&self.included, &pair.key) && !matches(&self.excluded, &pair.key))
+            .filter(|pair| self.promoted.has(&pair.key))
             .map(|pair| (self.strategy.label(&pair.key), Some(text(pair.value.as_ref()))));
         let [name, namespace, instance] = IDENTITY_KEYS.map(|key| text_of(resource, key));
         let job = match (namespace.filter(|_| !is_scraped), name) {

@@ -8,9 +8,10 @@ use tonic::Status;
 use super::door::House;
 use super::grpc::Grpc;
 use super::http::Http;
+use crate::memory::Budget;
 use crate::net::{self, Handler, Peer, Response, Role, ServerSettings, UploadLimits};
 use crate::otlp::PerSignal;
-use crate::pipeline::{Budget, Host, Meter, Routes};
+use crate::pipeline::{Host, Meter, Routes};
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 

@@ -17,8 +17,9 @@ use anyhow::Result;
 use self::jobs::{Jobs, Plan};
 use self::scheduler::Scheduler;
 use self::task::Outlet;
+use crate::memory::Budget;
 use crate::otlp::Signal;
-use crate::pipeline::{Budget, Context, Coverage, Host, Intake, Lasting, Meter, Receiver, Routes};
+use crate::pipeline::{Context, Coverage, Host, Intake, Lasting, Meter, Receiver, Routes};
 use crate::prometheus::{self, Environment, Share};
 
 struct Prometheus {

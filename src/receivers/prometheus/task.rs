@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use crate::pipeline::{Budget, Counter, Intake};
+use crate::memory::Budget;
+use crate::pipeline::{Counter, Intake};
 use crate::prometheus::{Client, Outcome, Scraper, Target};
 
 /// Prometheus counts in milliseconds, and refuses a sample that has the time of a stale marker.

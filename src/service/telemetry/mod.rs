@@ -22,7 +22,8 @@ use self::logs::Logs;
 use self::metrics::Metrics;
 use self::push::Pusher;
 use crate::config::Section;
-use crate::pipeline::{Budget, Host, Lasting, Meter};
+use crate::memory::Budget;
+use crate::pipeline::{Host, Lasting, Meter};
 
 /// How long the last push may hold up an exit.
 const LAST_PUSH_GRACE: Duration = Duration::from_secs(2);

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, anyhow};
-use glob::Pattern;
 use http::StatusCode;
 use hyper::body::Incoming;
 use opentelemetry::Key;
@@ -12,9 +11,10 @@ use prometheus::{Registry, TextEncoder};
 use serde::Deserialize;
 
 use super::resource::Identity;
-use crate::config::{Parsed, Section};
+use crate::config::Section;
 use crate::net::{self, Handler, ListenAddress, Peer, Response, ServerSettings};
 use crate::pipeline::Host;
+use crate::prometheus::export::{PAGE_MEDIA_TYPE, Selection};
 
 const PORT: u16 = 8888;
 
@@ -31,13 +31,6 @@ pub struct Naming {
     without_type_suffix: Option<bool>,
     without_units: Option<bool>,
     with_resource_constant_labels: Selection,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Selection {
-    included: Vec<Parsed<Pattern>>,
-    excluded: Vec<Parsed<Pattern>>,
 }
 
 impl Default for Page {
@@ -84,14 +77,6 @@ impl Naming {
     }
 }
 
-impl Selection {
-    fn has(&self, name: &str) -> bool {
-        let Self { included, excluded } = self;
-        let is_in = |patterns: &[Parsed<Pattern>]| patterns.iter().any(|pattern| pattern.0.matches(name));
-        (is_in(included) || (included.is_empty() && !excluded.is_empty())) && !is_in(excluded)
-    }
-}
-
 struct Gatherer(Registry);
 
 impl Handler for Gatherer {
@@ -100,7 +85,7 @@ impl Handler for Gatherer {
             return net::respond(StatusCode::NOT_FOUND, "text/plain", "the metrics are at /metrics\n");
         }
         match TextEncoder::new().encode_to_string(&self.0.gather()) {
-            Ok(page) => net::respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", page),
+            Ok(page) => net::respond(StatusCode::OK, PAGE_MEDIA_TYPE, page),
             Err(error) => net::respond(StatusCode::INTERNAL_SERVER_ERROR, "text/plain", error.to_string()),
         }
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use opentelemetry::metrics::Meter;
 use serde_json::{Value, json};
 
-use crate::pipeline::Budget;
+use crate::memory::Budget;
 
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
 
