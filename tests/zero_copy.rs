@@ -96,7 +96,15 @@ fn opening_and_batching_a_resource_does_not_allocate_for_its_attributes() {
         let relay = || drop(crate::wire::decode(Signal::Traces, &request).unwrap().to_request());
         allocation_counter::measure(relay).count_total
     };
-    assert_eq!(allocations(60), allocations(3));
+    assert_eq!(allocations(300), allocations(3));
+}
+
+#[test]
+fn the_pipelines_of_a_receiver_share_a_resource() {
+    let request = traces(&[("large", &"x".repeat(1 << 20))], vec![span(0)]).encode();
+    let batch = crate::wire::decode(Signal::Traces, &request).unwrap();
+    let allocations = allocation_counter::measure(|| drop(batch.clone()));
+    assert!(allocations.bytes_total < 1024, "{allocations:?}");
 }
 
 #[test]

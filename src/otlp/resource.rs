@@ -1,9 +1,10 @@
 //! A resource, opened: a list of attributes that can be edited without touching any record.
 //!
-//! It owns its bytes, so it keeps no request alive, and is encoded by one copy.
+//! It owns its bytes, so it keeps no request alive. Its clones share them until one is changed.
 
 use std::mem;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -15,22 +16,30 @@ use super::{Attribute, AttributeValue, ValueRef};
 /// Otolith made the resource, which names its pod or has none. It is exported, so that a gateway
 /// further on does not guess a pod either.
 const SETTLED: &str = "otolith.attributed";
-/// Few attributes are smaller, so a list that is sized by this seldom has to grow.
-const USUAL_ATTRIBUTE_BYTES: usize = 24;
-const MAX_PRESIZED_ATTRIBUTES: usize = 64;
+/// Room for the keys that one pod usually gives.
+const FILLED_BYTES: usize = 512;
+/// Any number would do: the keys are fields only so that they can be told apart.
+const FILLED_KEY: u32 = 1;
 
 #[derive(Clone, Debug, Default)]
-pub struct Resource {
-    /// Its attributes, as fields.
-    pub(super) attributes: Vec<u8>,
-    entries: Vec<Entry>,
+pub struct Resource(Arc<Parts>);
+
+#[derive(Clone, Debug, Default)]
+struct Parts {
+    attributes: List,
     /// The other fields, known or not, as they came.
     rest: Vec<u8>,
-    /// The keys that came from [`Self::fill`], as fields.
+    /// The keys that came from [`Resource::fill`].
     filled: Vec<u8>,
 }
 
-/// Where an attribute lies in [`Resource::attributes`].
+#[derive(Clone, Debug, Default)]
+struct List {
+    fields: Vec<u8>,
+    entries: Vec<Entry>,
+}
+
+/// Where an attribute lies among the fields.
 #[derive(Clone, Debug)]
 struct Entry {
     start: usize,
@@ -49,13 +58,14 @@ impl Attributes {
 
 impl FromIterator<Attribute> for Attributes {
     fn from_iter<I: IntoIterator<Item = Attribute>>(attributes: I) -> Self {
-        Self(Bytes::copy_from_slice(&Resource::from_iter(attributes).attributes))
+        Self(Bytes::copy_from_slice(Resource::from_iter(attributes).attribute_fields()))
     }
 }
 
 impl Resource {
     pub fn get(&self, key: &str) -> Option<ValueRef<'_>> {
-        self.position(key.as_bytes()).map(|index| self.value_at(index))
+        let list = &self.0.attributes;
+        list.position(key.as_bytes()).map(|index| list.value_at(index))
     }
 
     /// The value of `key`, if it is a string and not empty.
@@ -72,47 +82,41 @@ impl Resource {
     }
 
     pub fn contains(&self, attribute: &Attribute) -> bool {
-        self.position(attribute.key()).is_some()
+        self.0.attributes.position(attribute.key()).is_some()
     }
 
     /// Adds the attribute, or replaces every one that has its key.
     pub fn upsert(&mut self, attribute: &Attribute) {
-        let Some(first) = self.position(attribute.key()) else { return self.push(attribute) };
-        let tail = self.split_off(first);
-        self.push(attribute);
-        self.push_all_but(|key| key == attribute.key(), &tail);
+        let list = &mut Arc::make_mut(&mut self.0).attributes;
+        let later = list.position(attribute.key()).map(|first| list.split_off(first)).unwrap_or_default();
+        list.push(attribute);
+        list.extend(attributes_in(&later).filter(|other| other.key() != attribute.key()));
     }
 
     /// Adds the attribute unless the sender gave its key a value.
     pub fn fill(&mut self, attribute: &Attribute<impl AsRef<[u8]>>) {
-        match self.position(attribute.key()) {
-            None => self.push(attribute),
-            Some(index) if self.value_at(index).is_blank() => {
-                let tail = self.split_off(index);
-                self.push(attribute);
-                attributes_in(&tail).skip(1).for_each(|later| self.push(&later));
-            }
-            Some(_) => return,
+        let known = self.0.attributes.position(attribute.key());
+        if known.is_some_and(|index| !self.0.attributes.value_at(index).is_blank()) {
+            return;
         }
-        self.filled.put_delimited(RESOURCE_ATTRIBUTES, attribute.key());
-    }
-
-    /// Saves growing step by step while they are filled in.
-    pub fn make_room_for(&mut self, Attributes(more): &Attributes) {
-        self.reserve(more.len());
-        self.filled.reserve(more.len());
+        let Parts { attributes, filled, .. } = Arc::make_mut(&mut self.0);
+        let later = known.map(|blank| attributes.split_off(blank)).unwrap_or_default();
+        attributes.push(attribute);
+        attributes.extend(attributes_in(&later).skip(1));
+        filled.reserve(FILLED_BYTES.saturating_sub(filled.len()));
+        filled.put_delimited(FILLED_KEY, attribute.key());
     }
 
     pub fn remove(&mut self, is_unwanted: impl Fn(&[u8]) -> bool) {
-        self.entries.clear();
-        let fields = mem::take(&mut self.attributes);
-        self.push_all_but(is_unwanted, &fields);
+        let list = &mut Arc::make_mut(&mut self.0).attributes;
+        let old = mem::take(list);
+        list.extend(attributes_in(&old.fields).filter(|attribute| !is_unwanted(attribute.key())));
     }
 
     /// A copy without what was filled in, which described another pod.
     pub fn for_another_pod(&self) -> Self {
-        let is_filled = |key: &[u8]| wire::fields(&self.filled).any(|filled| filled.content() == key);
-        attributes_in(&self.attributes).filter(|attribute| !is_filled(attribute.key())).collect()
+        let is_filled = |key: &[u8]| wire::contents(&self.0.filled, FILLED_KEY).any(|filled| filled == key);
+        attributes_in(self.attribute_fields()).filter(|attribute| !is_filled(attribute.key())).collect()
     }
 
     pub fn settled(mut self) -> Self {
@@ -121,84 +125,92 @@ impl Resource {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.position(SETTLED.as_bytes()).is_some()
+        self.0.attributes.position(SETTLED.as_bytes()).is_some()
+    }
+
+    pub fn encoded_len(&self) -> usize {
+        self.attribute_fields().len() + self.0.rest.len()
     }
 
     /// Adds the fields of a valid encoded `Resource`, which is how protobuf reads a repeated one.
     pub(super) fn merge(&mut self, encoded: &[u8]) {
-        self.reserve(encoded.len());
+        let Parts { attributes, rest, .. } = Arc::make_mut(&mut self.0);
+        let measure =
+            |(count, bytes), content: &[u8]| (count + 1, bytes + wire::delimited_len(content.len()));
+        let (count, bytes) = wire::contents(encoded, RESOURCE_ATTRIBUTES).fold((0, 0), measure);
+        attributes.entries.reserve(count);
+        attributes.fields.reserve(bytes);
         for field in wire::fields(encoded) {
             if field.number == RESOURCE_ATTRIBUTES {
-                self.push(&Attribute::from_encoded(field.content()));
+                attributes.push(&Attribute::from_encoded(field.content()));
             } else {
-                self.rest.extend_from_slice(field.raw);
+                rest.extend_from_slice(field.raw);
             }
         }
     }
 
-    /// Takes all its fields from a valid encoded `Resource`.
-    pub(super) fn replace(&mut self, encoded: &[u8]) {
-        self.rest.clear();
-        self.replace_attributes(encoded);
+    /// One with the fields of a valid encoded `Resource`, which still knows what was filled in.
+    pub(super) fn with_fields(&self, encoded: &[u8]) -> Self {
+        let mut changed = Self(Arc::new(Parts { filled: self.0.filled.clone(), ..Parts::default() }));
+        changed.merge(encoded);
+        changed
     }
 
-    pub(super) fn replace_attributes(&mut self, fields: &[u8]) {
-        self.attributes.clear();
-        self.entries.clear();
-        self.merge(fields);
+    /// Likewise, but its other fields stay.
+    pub(super) fn with_attribute_fields(&self, encoded: &[u8]) -> Self {
+        let mut changed = self.with_fields(encoded);
+        changed.merge(&self.0.rest);
+        changed
+    }
+
+    pub(super) fn attribute_fields(&self) -> &[u8] {
+        &self.0.attributes.fields
     }
 
     pub(super) fn attribute_count(&self) -> usize {
-        self.entries.len()
-    }
-
-    pub(super) fn encoded_len(&self) -> usize {
-        self.attributes.len() + self.rest.len()
+        self.0.attributes.entries.len()
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.attributes);
-        out.extend_from_slice(&self.rest);
-    }
-
-    fn position(&self, key: &[u8]) -> Option<usize> {
-        let has_key = |entry: &Entry| is_same(&self.attributes[entry.key.clone()], key);
-        self.entries.iter().position(|entry| entry.key.len() == key.len() && has_key(entry))
-    }
-
-    fn value_at(&self, index: usize) -> ValueRef<'_> {
-        ValueRef::of_attribute(wire::field_at(&self.attributes, self.entries[index].start).content())
-    }
-
-    fn reserve(&mut self, bytes: usize) {
-        self.attributes.reserve(bytes);
-        self.entries.reserve((bytes / USUAL_ATTRIBUTE_BYTES).min(MAX_PRESIZED_ATTRIBUTES));
-    }
-
-    fn push(&mut self, attribute: &Attribute<impl AsRef<[u8]>>) {
-        let start = self.attributes.len();
-        self.attributes.put_delimited(RESOURCE_ATTRIBUTES, attribute.encoded());
-        let (content, key) = (self.attributes.len() - attribute.encoded().len(), attribute.key_range());
-        self.entries.push(Entry { start, key: content + key.start..content + key.end });
-    }
-
-    /// Takes the attribute at `index` and all later ones out of the list, and returns their fields.
-    fn split_off(&mut self, index: usize) -> Vec<u8> {
-        let tail = self.attributes.split_off(self.entries[index].start);
-        self.entries.truncate(index);
-        tail
-    }
-
-    fn push_all_but(&mut self, is_unwanted: impl Fn(&[u8]) -> bool, fields: &[u8]) {
-        attributes_in(fields).filter(|it| !is_unwanted(it.key())).for_each(|it| self.push(&it));
+        out.extend_from_slice(self.attribute_fields());
+        out.extend_from_slice(&self.0.rest);
     }
 }
 
 impl<B: AsRef<[u8]>> FromIterator<Attribute<B>> for Resource {
     fn from_iter<I: IntoIterator<Item = Attribute<B>>>(attributes: I) -> Self {
-        let mut resource = Self::default();
-        attributes.into_iter().for_each(|attribute| resource.push(&attribute));
-        resource
+        let mut parts = Parts::default();
+        parts.attributes.extend(attributes);
+        Self(Arc::new(parts))
+    }
+}
+
+impl List {
+    fn position(&self, key: &[u8]) -> Option<usize> {
+        let has_key = |entry: &Entry| is_same(&self.fields[entry.key.clone()], key);
+        self.entries.iter().position(|entry| entry.key.len() == key.len() && has_key(entry))
+    }
+
+    fn value_at(&self, index: usize) -> ValueRef<'_> {
+        ValueRef::of_attribute(wire::field_at(&self.fields, self.entries[index].start).content())
+    }
+
+    fn push(&mut self, attribute: &Attribute<impl AsRef<[u8]>>) {
+        let (start, key) = (self.fields.len(), attribute.key_range());
+        self.fields.put_delimited(RESOURCE_ATTRIBUTES, attribute.encoded());
+        let content_start = self.fields.len() - attribute.encoded().len();
+        self.entries.push(Entry { start, key: content_start + key.start..content_start + key.end });
+    }
+
+    fn extend<B: AsRef<[u8]>>(&mut self, attributes: impl IntoIterator<Item = Attribute<B>>) {
+        attributes.into_iter().for_each(|attribute| self.push(&attribute));
+    }
+
+    /// Takes out the attribute at `index` and all later ones, and returns their fields.
+    fn split_off(&mut self, index: usize) -> Vec<u8> {
+        let later = self.fields.split_off(self.entries[index].start);
+        self.entries.truncate(index);
+        later
     }
 }
 

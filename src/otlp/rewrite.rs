@@ -54,10 +54,8 @@ impl Group {
 impl Resource {
     /// `None` if `editor` changed nothing.
     pub fn edited<'e>(&self, mut editor: impl FnMut(&mut AttributeList<'_, '_, 'e>)) -> Option<Self> {
-        let edited = edit(Message::Resource, &self.attributes, &mut editor)?;
-        let mut resource = self.clone();
-        resource.replace_attributes(&edited);
-        Some(resource)
+        let edited = edit(Message::Resource, self.attribute_fields(), &mut editor)?;
+        Some(self.with_attribute_fields(&edited))
     }
 }
 

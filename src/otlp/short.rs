@@ -13,6 +13,7 @@ pub fn is_ascii(text: &[u8]) -> bool {
         };
         (word(text.first_chunk()) | word(text.last_chunk())) & u64::from_ne_bytes([0x80; 8]) == 0
     }
+    // The commonest lengths of an attribute come first.
     match text.len() {
         32..=64 => ends::<32>(text),
         16..32 => ends::<16>(text),

@@ -108,7 +108,7 @@ impl Stack {
             group.set_body(signal, body);
         }
         if self.drafts[0].is_changed {
-            group.resource.replace(self.drafts[0].bytes());
+            group.resource = group.resource.with_fields(self.drafts[0].bytes());
         }
         Ok(true)
     }

@@ -179,7 +179,6 @@ impl Enricher {
         let container = pod.container(name, id);
         let of_run = container.map(|container| self.of_run(resource, pod, container)).unwrap_or_default();
         let of_container = container.iter().flat_map(|&container| description.containers[container].iter());
-        resource.make_room_for(&description.pod);
         let of_run = of_run.iter().map(Attribute::borrowed);
         for attribute in description.pod.iter().chain(of_container).chain(of_run) {
             if attribute.key().starts_with(b"service.") {

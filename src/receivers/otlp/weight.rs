@@ -20,7 +20,8 @@ pub fn when_opened(request: &[u8]) -> usize {
         groups += 1;
         for resource in wire::contents(group.content(), GROUP_RESOURCE) {
             attributes += wire::contents(resource, RESOURCE_ATTRIBUTES).count();
-            copied += resource.len();
+            // Its buffers may double too.
+            copied += 2 * resource.len();
         }
     }
     groups * GROUP_BYTES + copied + attributes.min(Batch::MAX_RESOURCE_ATTRIBUTES) * ATTRIBUTE_BYTES
