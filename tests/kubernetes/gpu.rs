@@ -13,7 +13,7 @@ use super::objects::*;
 use super::series::{Series, until};
 use crate::scraping::{TEXT, target};
 use crate::support::backend::Backend;
-use crate::support::client::{frame, send};
+use crate::support::client::{frame, post, send};
 use crate::support::otolith::{Folder, Otolith, relay};
 use crate::support::server::{Server, response};
 use crate::support::telemetry::{Export, field};
@@ -404,6 +404,47 @@ async fn admin_access_holds_no_gpu_though_the_kubelet_lists_it() {
     let _otolith = scraper(&folder, &exporter, &backend, false, kubelet(&folder, &pods), &devices).await;
     let series = until(&backend, UTILIZATION, &[(POD, "train-0")], &[0.0]).await;
     assert_eq!(owner(&series, "GPU-0"), "unallocated");
+}
+
+#[tokio::test]
+async fn a_request_that_would_be_copied_for_too_many_holders_is_refused() {
+    let otolith = Otolith::start(&relay("{gpu: }", "{debug: }"), &[]).await;
+    let text = |key: &str, value: &str| json!({ "key": key, "value": { "stringValue": value } });
+    let point =
+        |pod| json!({ "attributes": [text("UUID", "A"), text("pod", &format!("pod-{pod}"))], "asInt": 1 });
+    let large = "x".repeat(1 << 20);
+    for (pods, [resource, scope, description], status) in [
+        (300, [&*large, "", ""], 400),
+        (300, ["", &large, ""], 400),
+        (300, ["", "", &large], 400),
+        (300, ["", "", ""], 200),
+        (2, [&large, &large, &large], 200),
+    ] {
+        let gauge = json!({ "dataPoints": Value::from_iter((0..pods).map(point)) });
+        let metric = json!({ "name": "DCGM_FI_DEV_GPU_UTIL", "description": description, "gauge": gauge });
+        let request = json!({ "resourceMetrics": [{
+            "resource": { "attributes": [text("note", resource)] },
+            "scopeMetrics": [{ "scope": { "name": scope }, "metrics": [metric] }],
+        }] });
+        let json = [("content-type", "application/json")];
+        let answer = post(otolith.http().await, "/v1/metrics", &json, request.to_string()).await;
+        assert_eq!(answer.status, status, "{answer:?}");
+        assert_eq!(String::from_utf8_lossy(&answer.body).contains("more than 256 MiB"), status == 400);
+    }
+}
+
+#[test]
+fn an_overlong_label_stays_on_its_series_and_is_not_copied() {
+    for (length, is_copied) in [(253, true), (254, false)] {
+        let model = "m".repeat(length);
+        let series = preview(
+            "{gpu: }",
+            &[],
+            &page("DCGM_FI_DEV_", &format!(r#"UUID="A",modelName="{model}""#), "GPU_UTIL 70"),
+        );
+        assert_eq!(series.one("DCGM_FI_DEV_GPU_UTIL", &[("modelName", &model)]).value, 70.0);
+        assert_eq!(series.one(UTILIZATION, &[]).get("hw.model").is_some(), is_copied);
+    }
 }
 
 #[test]

@@ -21,7 +21,7 @@ use self::placement::{Placer, Recent};
 use crate::cluster::Access;
 use crate::cluster::signals::Unattributed;
 use crate::cluster::views::Sightings;
-use crate::otlp::{Batch, Signal};
+use crate::otlp::{Batch, Group, Signal};
 use crate::pipeline::{Context, Counter, Processor, Stage, Unprocessable};
 
 #[derive(Default, Deserialize)]
@@ -70,29 +70,36 @@ impl Processor for Gpu {
         if batch.signal() != Signal::Metrics {
             return Ok(());
         }
-        let mut made = Batch::new(Signal::Metrics, Vec::new());
-        batch.groups.retain_mut(|group| {
-            let Some(page) = Page::take_from(group) else { return !self.only_added };
-            let mut placer = Placer::new(group, &page, &self.recent);
-            for gpu in page.gpus() {
-                let mut holding = self.finder.holding(gpu, group);
-                // A card that is split up is nobody's to hold, though some series are of all of it.
-                if gpu.part.is_none() && page.is_split(&gpu.card) {
-                    holding.unattributed = None;
-                } else {
-                    sighting::note(&self.sightings, gpu, &holding, group);
-                }
-                holding.unattributed.iter().for_each(|&reason| self.unattributed[reason as usize].add(1));
-                placer.add_conventions(gpu, &holding, &self.finder);
-                if !self.only_added {
-                    placer.move_originals(gpu, &holding, &self.finder);
-                }
-            }
-            made.groups.extend(placer.finish());
-            !self.only_added && !group.is_empty()
-        });
+        let (mut made, mut copied) = (Batch::new(Signal::Metrics, Vec::new()), 0);
+        for mut group in std::mem::take(&mut batch.groups) {
+            let page = Page::take_from(&mut group, &mut copied)?;
+            made.groups.extend(page.iter().flat_map(|page| self.place(page, &group)));
+            let is_emptied = page.is_some() && group.is_empty();
+            batch.groups.extend((!self.only_added && !is_emptied).then_some(group));
+        }
         self.enrichers.iter().try_for_each(|enricher| enricher.process(&mut made))?;
         batch.groups.append(&mut made.groups);
         Ok(())
+    }
+}
+
+impl Gpu {
+    fn place(&self, page: &Page, group: &Group) -> Vec<Group> {
+        let mut placer = Placer::new(group, page, &self.recent);
+        for gpu in page.gpus() {
+            let mut holding = self.finder.holding(gpu, group);
+            // A card that is split up is nobody's to hold, though some series are of all of it.
+            if gpu.part.is_none() && page.is_split(&gpu.card) {
+                holding.unattributed = None;
+            } else {
+                sighting::note(&self.sightings, gpu, &holding, group);
+            }
+            holding.unattributed.iter().for_each(|&reason| self.unattributed[reason as usize].add(1));
+            placer.add_conventions(gpu, &holding, &self.finder);
+            if !self.only_added {
+                placer.move_originals(gpu, &holding, &self.finder);
+            }
+        }
+        placer.finish()
     }
 }

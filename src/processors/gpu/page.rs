@@ -7,9 +7,16 @@ use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value;
 use opentelemetry_proto::tonic::metrics::v1::{DataPointFlags, Metric, NumberDataPoint};
+use prost::Message;
 
 use crate::cluster::names::POD_NAME;
 use crate::otlp::{AttributeValue, Group};
+use crate::pipeline::Unprocessable;
+
+/// Each series may end up under a resource of its own, with copies of its scope and metric.
+const MAX_COPIED_BYTES: usize = 256 << 20;
+/// A label is copied for each holder of its GPU. No name in Kubernetes is longer.
+const MAX_LABEL_BYTES: usize = 253;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Vendor {
@@ -45,16 +52,27 @@ pub struct Sample {
 }
 
 impl Page {
-    /// `None` if the group is not a GPU exporter's, or has been through here already.
-    pub fn take_from(group: &mut Group) -> Option<Self> {
+    /// `None` if the group is not a GPU exporter's, or has been through here already. `copied` is for
+    /// the whole batch.
+    pub fn take_from(group: &mut Group, copied: &mut usize) -> Result<Option<Self>, Unprocessable> {
         let is_candidate = |name: &[u8]| str::from_utf8(name).is_ok_and(|name| field_of(name).is_some());
         if group.resource.is_settled() || !group.has_metric(is_candidate) {
-            return None;
+            return Ok(None);
         }
-        let mut page = Self::default();
-        group.edit_metrics(|scope, metric| page.take_points(scope, metric).is_some());
+        let (mut page, resource_len) = (Self::default(), group.resource.encoded_len());
+        group.edit_metrics(|scope, metric| {
+            let points = if *copied <= MAX_COPIED_BYTES { page.take_points(scope, metric) } else { None };
+            if let Some((points, (scope, head))) = points.zip(page.metrics.last()) {
+                *copied += points * (resource_len + scope.encoded_len() + head.encoded_len());
+            }
+            points.is_some()
+        });
+        if *copied > MAX_COPIED_BYTES {
+            let cause = "the GPU series, each with its resource, scope and metric, come to more than 256 MiB";
+            return Err(Unprocessable(format!("{cause}; send smaller requests")));
+        }
         page.name_first_partitions();
-        (!page.gpus.is_empty()).then_some(page)
+        Ok((!page.gpus.is_empty()).then_some(page))
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = &Gpu> {
@@ -75,11 +93,12 @@ impl Page {
         }
     }
 
-    fn take_points(&mut self, scope: &InstrumentationScope, metric: &mut Metric) -> Option<()> {
+    /// Returns how many it took, if any.
+    fn take_points(&mut self, scope: &InstrumentationScope, metric: &mut Metric) -> Option<usize> {
         let (vendor, field) = field_of(&metric.name).map(|(vendor, field)| (vendor, field.to_owned()))?;
         let points = points_of(metric)
             .filter(|points| points.iter().any(|point| identify(vendor, point).is_some()))?;
-        let mut others = Vec::new();
+        let (count, mut others) = (points.len(), Vec::new());
         for point in std::mem::take(points) {
             let Some((card, part)) = identify(vendor, &point) else {
                 others.push(point);
@@ -97,8 +116,9 @@ impl Page {
             gpu.samples.push(Sample { metric: self.metrics.len(), field: field.clone(), point });
         }
         self.metrics.push((scope.clone(), metric.clone()));
+        let taken = count - others.len();
         *points_of(metric)? = others;
-        Some(())
+        Some(taken)
     }
 }
 
@@ -141,7 +161,7 @@ fn identify(vendor: Vendor, point: &NumberDataPoint) -> Option<(String, Option<S
 
 fn label<'a>(point: &'a NumberDataPoint, name: &str) -> Option<&'a str> {
     match point.attributes.iter().find(|attribute| attribute.key == name)?.value.as_ref()?.value.as_ref()? {
-        AttributeValue::StringValue(text) if !text.is_empty() => Some(text),
+        AttributeValue::StringValue(text) if (1..=MAX_LABEL_BYTES).contains(&text.len()) => Some(text),
         _ => None,
     }
 }
