@@ -1,8 +1,8 @@
 //! Gathers HTTP/2 frames into fewer writes.
 //!
 //! h2 flushes after every frame, and most servers allow only 16 KiB in one, so a request costs two system
-//! calls at least, and a large one dozens. h2 also flushes whenever its task is polled. A flush that follows
-//! a write can therefore wait for the next poll, by when the other frames have been written.
+//! calls at least, and a large one dozens. So a flush that follows a write is only reported, and wakes the
+//! task. That suits h2 alone, which flushes again whenever it is polled, and shuts down after its last frame.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -14,12 +14,12 @@ const BUFFER: usize = 256 << 10;
 
 pub struct Gathered<T> {
     stream: BufWriter<T>,
-    more_is_likely: bool,
+    wrote_since_flush: bool,
 }
 
 impl<T: AsyncWrite> Gathered<T> {
     pub fn new(stream: T) -> Self {
-        Self { stream: BufWriter::with_capacity(BUFFER, stream), more_is_likely: false }
+        Self { stream: BufWriter::with_capacity(BUFFER, stream), wrote_since_flush: false }
     }
 }
 
@@ -34,7 +34,7 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Gathered<T> {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, slices))?;
-        self.more_is_likely = true;
+        self.wrote_since_flush = true;
         Poll::Ready(Ok(written))
     }
 
@@ -43,7 +43,7 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Gathered<T> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if std::mem::take(&mut self.more_is_likely) {
+        if std::mem::take(&mut self.wrote_since_flush) {
             cx.waker().wake_by_ref();
             return Poll::Ready(Ok(()));
         }

@@ -12,9 +12,15 @@ pub struct KeyTable<V> {
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Slot {
-    /// Of the key's hash, so that a miss seldom reads an entry. 0 if the slot is empty.
-    part: u32,
+    /// Part of the key's hash, so that a miss seldom reads an entry. It is odd, or 0 in an empty slot.
+    tag: u32,
     entry: u32,
+}
+
+/// The empty slot where a key would be.
+struct Vacancy {
+    place: usize,
+    tag: u32,
 }
 
 #[derive(Debug)]
@@ -43,8 +49,8 @@ impl<V> KeyTable<V> {
         let slots = vec![Slot::default(); (entries.len() * 4).next_power_of_two()].into();
         let mut table = Self { slots, entries: Vec::with_capacity(entries.len()) };
         for (key, value) in entries {
-            if let Err((place, part)) = table.find(key.as_bytes()) {
-                table.slots[place] = Slot { part, entry: table.entries.len() as u32 };
+            if let Err(Vacancy { place, tag }) = table.find(key.as_bytes()) {
+                table.slots[place] = Slot { tag, entry: table.entries.len() as u32 };
                 table.entries.push(Entry {
                     ends: Ends::of(key.as_bytes()),
                     key: key.as_bytes().into(),
@@ -60,15 +66,14 @@ impl<V> KeyTable<V> {
         self.find(key).ok()
     }
 
-    /// Or else the empty slot where the key would be, and its [`Slot::part`].
     #[inline(always)]
-    fn find(&self, key: &[u8]) -> Result<&V, (usize, u32)> {
+    fn find(&self, key: &[u8]) -> Result<&V, Vacancy> {
         let ends = Ends::of(key);
         let hash = (ends.0 ^ ends.1.rotate_left(29) ^ key.len() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let (mask, part) = (self.slots.len() - 1, (hash >> 32) as u32 | 1);
+        let (mask, tag) = (self.slots.len() - 1, (hash >> 32) as u32 | 1);
         let mut place = (hash >> 40) as usize & mask;
-        while let slot @ Slot { part: 1.., .. } = self.slots[place] {
-            if slot.part == part {
+        while let slot @ Slot { tag: 1.., .. } = self.slots[place] {
+            if slot.tag == tag {
                 let entry = &self.entries[slot.entry as usize];
                 if entry.ends == ends
                     && entry.key.len() == key.len()
@@ -79,6 +84,6 @@ impl<V> KeyTable<V> {
             }
             place = (place + 1) & mask;
         }
-        Err((place, part))
+        Err(Vacancy { place, tag })
     }
 }
