@@ -15,5 +15,7 @@ LABEL org.opencontainers.image.title="Otolith" \
     org.opencontainers.image.description="A telemetry collector for Kubernetes and GPU clusters" \
     org.opencontainers.image.licenses="Apache-2.0 AND LGPL-2.1-or-later"
 COPY --from=build /image/ /
+# glibc would keep freed memory for each thread, so Otolith would grow with its node's cores.
+ENV MALLOC_ARENA_MAX=1
 USER 65532:65532
 ENTRYPOINT ["/otolith"]

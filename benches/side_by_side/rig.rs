@@ -11,6 +11,9 @@ use tokio::process::Command;
 use crate::support::process::Process;
 use crate::support::{otolith, peers};
 
+/// As in `deploy/Dockerfile`.
+const IMAGE_ENVIRONMENT: (&str, &str) = ("MALLOC_ARENA_MAX", "1");
+
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Program {
     Otolith,
@@ -109,6 +112,7 @@ impl Rig {
         };
         let mut command = Command::new("/usr/bin/taskset");
         command.env_clear().arg("--cpu-list").arg(cores).arg(path);
+        command.envs((program == Program::Otolith).then_some(IMAGE_ENVIRONMENT));
         command
     }
 
