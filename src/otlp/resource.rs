@@ -125,7 +125,7 @@ impl Resource {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.0.attributes.position(SETTLED.as_bytes()).is_some()
+        self.get(SETTLED).is_some()
     }
 
     pub fn encoded_len(&self) -> usize {
@@ -187,8 +187,7 @@ impl<B: AsRef<[u8]>> FromIterator<Attribute<B>> for Resource {
 
 impl List {
     fn position(&self, key: &[u8]) -> Option<usize> {
-        let has_key = |entry: &Entry| is_same(&self.fields[entry.key.clone()], key);
-        self.entries.iter().position(|entry| entry.key.len() == key.len() && has_key(entry))
+        self.entries.iter().position(|entry| is_same(&self.fields[entry.key.clone()], key))
     }
 
     fn value_at(&self, index: usize) -> ValueRef<'_> {

@@ -1,6 +1,6 @@
 //! Reads and copies short texts, such as keys, as two pieces of a fixed size that may overlap.
 //!
-//! That is several times faster than a loop over their bytes, or a call to the C library.
+//! That takes neither a loop over their bytes nor a call to the C library.
 
 #[inline(always)]
 pub fn is_ascii(text: &[u8]) -> bool {

@@ -18,8 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::Service;
 use super::telemetry::Telemetry;
 use crate::cluster::Caches;
-use crate::memory::Budget;
-use crate::memory::Limiters;
+use crate::memory::{Budget, Limiters};
 use crate::pipeline::delivery::{Delivering, Prepared};
 use crate::pipeline::{Host, Lasting};
 

@@ -72,10 +72,16 @@ impl Processor for Gpu {
         }
         let (mut made, mut copied) = (Batch::new(Signal::Metrics, Vec::new()), 0);
         for mut group in std::mem::take(&mut batch.groups) {
-            let page = Page::take_from(&mut group, &mut copied)?;
-            made.groups.extend(page.iter().flat_map(|page| self.place(page, &group)));
-            let is_emptied = page.is_some() && group.is_empty();
-            batch.groups.extend((!self.only_added && !is_emptied).then_some(group));
+            let is_emptied = match Page::take_from(&mut group, &mut copied)? {
+                Some(page) => {
+                    made.groups.extend(self.place(&page, &group));
+                    group.is_empty()
+                }
+                None => false,
+            };
+            if !self.only_added && !is_emptied {
+                batch.groups.push(group);
+            }
         }
         self.enrichers.iter().try_for_each(|enricher| enricher.process(&mut made))?;
         batch.groups.append(&mut made.groups);
