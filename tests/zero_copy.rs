@@ -125,12 +125,11 @@ fn a_repeated_scrape_does_not_allocate_for_each_series() {
 }
 
 #[test]
-fn the_series_cache_does_not_keep_a_copy_of_the_page() {
+fn the_series_cache_is_smaller_than_the_page() {
     let (page, mut cache) = (page(2000), SeriesCache::new(Target::plain("job", "localhost:1").unwrap()));
     let scrape = || drop(cache.convert(page.as_bytes(), Format::Text, SystemTime::now()).unwrap());
-    // The encoded attributes alone are about as large as the page.
     let kept = allocation_counter::measure(scrape).bytes_current as usize;
-    assert!(kept < page.len() * 8 / 5, "{kept} bytes for a page of {}", page.len());
+    assert!(kept < page.len() * 2 / 3, "{kept} bytes for a page of {}", page.len());
 }
 
 #[test]

@@ -53,6 +53,7 @@ pub fn copy(to: &mut [u8], from: &[u8]) {
         8..16 => ends::<8>(to, from),
         4..8 => ends::<4>(to, from),
         2..4 => ends::<2>(to, from),
+        1 => to[0] = from[0],
         _ => to.copy_from_slice(from),
     }
 }

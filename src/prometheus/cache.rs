@@ -183,7 +183,8 @@ impl SeriesCache {
         if self.target.job.limits.samples.is_some_and(|limit| series.kept > limit) {
             return Err(Refused::TooManySamples(*counts));
         }
-        let placements = self.layout.placements(self.series.texts.len());
+        let attributes = self.layout.attributes.spelled_out();
+        let placements = self.layout.placements(&attributes, self.series.texts.len());
         let layout = draft::compile(
             page,
             &families,
@@ -262,10 +263,9 @@ fn stale_groups(last: &Layout, next: &Layout, time: SystemTime) -> Vec<OpenGroup
     if last.parts.is_empty() {
         return Vec::new();
     }
-    let mut remaining = HashSet::with_capacity_and_hasher(next.parts.len(), Default::default());
-    for place in next.metrics() {
-        remaining.extend(place.2.points.iter().map(|point| identity(next, place, point)));
-    }
+    let attributes = next.attributes.spelled_out();
+    let mut remaining = HashSet::with_capacity_and_hasher(next.attributes.len(), Default::default());
+    remaining.extend(next.points().zip(attributes.iter()).map(|((place, _), it)| identity(place, it)));
     let values = Values::Stale { is_gone: &|point: Identity<'_>| !remaining.contains(&point) };
     groups(last, values, time, 0, &mut Oddities::default())
 }

@@ -267,18 +267,20 @@ impl<'l> Draft<'l> {
         self.parts.sort_by(|(i, a), (j, b)| (i, a.role).cmp(&(j, b.role)).then(a.bound.total_cmp(&b.bound)));
         self.parts.dedup_by_key(|(point, part)| (*point, part.role, part.bound));
         layout.parts = self.parts.iter().map(|(_, part)| *part).collect();
-        layout.attributes.reserve_exact(self.points.iter().map(|point| point.attributes.len()).sum());
         let (mut of_metrics, mut first_part) = (Vec::from_iter(self.metrics.iter().map(|_| Vec::new())), 0);
+        let mut points = Vec::with_capacity(self.points.len());
         for parts in self.parts.chunk_by(|a, b| a.0 == b.0) {
-            let (point, start) = (&self.points[parts[0].0], layout.attributes.len() as u32);
-            layout.attributes.extend_from_slice(&point.attributes);
+            let point = &self.points[parts[0].0];
+            points.push(point);
             of_metrics[point.metric].push(PointLayout {
-                attributes: start..layout.attributes.len() as u32,
                 parts: first_part..first_part + parts.len() as u32,
                 goes_stale: point.unix_millis.is_none() || self.target.job.track_timestamps_staleness,
             });
             first_part += parts.len() as u32;
         }
+        let place = |metric| self.metrics.get_index(metric).map(|(key, _)| (key.resource, key.scope, metric));
+        points.sort_by_key(|point| place(point.metric));
+        layout.attributes = points.iter().map(|point| &*point.attributes).collect();
         of_metrics
     }
 }

@@ -4,9 +4,10 @@ use std::time::SystemTime;
 
 use super::families::{Family, MetricType, ucum};
 use super::labels::Labels;
-use super::layout::{Layout, MetricLayout, Oddities, PointLayout, ResourceLayout, ScopeLayout};
+use super::layout::{Layout, MetricLayout, MetricPlace, Oddities, PointLayout, ResourceLayout};
 use super::page::Sample;
 use super::reading::{Reading, nanos};
+use super::texts::Reader;
 use crate::otlp::put_text_attribute;
 use crate::otlp::wire::Put;
 
@@ -125,18 +126,8 @@ pub fn scope_header<'a>(facts: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<
 /// What makes a point the same from one layout to the next.
 pub type Identity<'a> = (&'a (String, String), &'a [u8], &'a str, bool, &'a [u8]);
 
-pub fn identity<'a>(
-    layout: &'a Layout,
-    (resource, scope, metric): (&'a ResourceLayout, &'a ScopeLayout, &'a MetricLayout),
-    point: &PointLayout,
-) -> Identity<'a> {
-    (
-        &resource.job_and_instance,
-        &scope.header,
-        &metric.name,
-        metric.shape.has_several_series(),
-        layout.attributes_of(point),
-    )
+pub fn identity<'a>((resource, scope, metric): MetricPlace<'a>, attributes: &'a [u8]) -> Identity<'a> {
+    (&resource.job_and_instance, &scope.header, &metric.name, metric.shape.has_several_series(), attributes)
 }
 
 pub enum Values<'a> {
@@ -152,6 +143,8 @@ pub enum Values<'a> {
 
 pub struct Writer<'a> {
     layout: &'a Layout,
+    /// At the point that is to be written next.
+    attributes: Reader<'a>,
     values: Values<'a>,
     unix_nanos: u64,
     oddities: &'a mut Oddities,
@@ -161,10 +154,17 @@ impl<'a> Writer<'a> {
     pub fn new(layout: &'a Layout, values: Values<'a>, time: SystemTime, oddities: &'a mut Oddities) -> Self {
         // Prometheus keeps milliseconds, and so do the timestamps of what it scrapes.
         let unix_millis = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
-        Self { layout, values, unix_nanos: nanos(unix_millis as i64), oddities }
+        Self {
+            layout,
+            attributes: layout.attributes.reader(),
+            values,
+            unix_nanos: nanos(unix_millis as i64),
+            oddities,
+        }
     }
 
-    /// Appends the scopes of one resource to the body of a group, and counts their points.
+    /// Appends the scopes of one resource to the body of a group, and counts their points. The
+    /// resources must come in the layout's order.
     pub fn write(&mut self, resource: &ResourceLayout, out: &mut Vec<u8>) -> usize {
         let mut points = 0;
         for scope in &resource.scopes {
@@ -178,7 +178,7 @@ impl<'a> Writer<'a> {
                 }
                 out.extend_from_slice(&scope.header);
                 let metric = |metric| {
-                    put_unless_empty(out, field!(ScopeMetrics.metrics), guessed_len(metric), |out| {
+                    put_unless_empty(out, field!(ScopeMetrics.metrics), self.guessed_len(metric), |out| {
                         self.metric((resource, scope, metric), out)
                     })
                 };
@@ -188,7 +188,7 @@ impl<'a> Writer<'a> {
         points
     }
 
-    fn metric(&mut self, place: (&ResourceLayout, &ScopeLayout, &MetricLayout), out: &mut Vec<u8>) -> usize {
+    fn metric(&mut self, place: MetricPlace<'_>, out: &mut Vec<u8>) -> usize {
         let metric = place.2;
         out.put_text(field!(Metric.name), &metric.name);
         out.extend_from_slice(&metric.header);
@@ -199,7 +199,7 @@ impl<'a> Writer<'a> {
             Shape::Exponential => field!(Metric.exponentialHistogram),
             Shape::Summary => field!(Metric.summary),
         };
-        out.put_nested_of_about(data, guessed_len(metric), |out| {
+        out.put_nested_of_about(data, self.guessed_len(metric), |out| {
             if !matches!(metric.shape, Shape::Gauge | Shape::Summary) {
                 out.put_varint_field(field!(Sum.aggregationTemporality), CUMULATIVE);
             }
@@ -208,43 +208,42 @@ impl<'a> Writer<'a> {
             }
             let mut written = 0;
             for point in &metric.points {
-                let parts = self.layout.parts_of(point);
-                let (samples, honor_timestamps) = match self.values {
-                    Values::Stale { is_gone }
-                        if point.goes_stale && is_gone(identity(self.layout, place, point)) =>
-                    {
-                        (None, false)
-                    }
-                    Values::Stale { .. } => continue,
-                    Values::Scraped { samples, honor_timestamps } => (Some(samples), honor_timestamps),
-                };
-                let reading = Reading { parts, samples, shape: metric.shape };
-                if let Err(why) = reading.check() {
-                    self.oddities.note(parts.len(), &metric.name, why);
-                    continue;
-                }
-                let own_time = reading.sample(&parts[0]).unix_millis.filter(|_| honor_timestamps);
-                let attributes = self.layout.attributes_of(point);
-                out.put_nested_of_about(
-                    field!(Sum.dataPoints),
-                    attributes.len() + TIME_AND_VALUE_BYTES,
-                    |out| {
-                        out.extend_from_slice(attributes);
-                        reading.write(own_time.map_or(self.unix_nanos, nanos), out);
-                    },
-                );
-                written += 1;
+                written += usize::from(self.point(place, point, out));
+                self.attributes.advance();
             }
             written
         })
     }
-}
 
-fn guessed_len(metric: &MetricLayout) -> usize {
-    metric
-        .points
-        .first()
-        .map_or(0, |first| (first.attributes.len() + TIME_AND_VALUE_BYTES) * metric.points.len())
+    /// Says whether it wrote the point.
+    #[inline(always)]
+    fn point(&mut self, place: MetricPlace<'_>, point: &PointLayout, out: &mut Vec<u8>) -> bool {
+        let (metric, attributes) = (place.2, self.attributes.peek().unwrap_or_default());
+        let (samples, honor_timestamps) = match self.values {
+            Values::Stale { is_gone } if point.goes_stale && is_gone(identity(place, attributes)) => {
+                (None, false)
+            }
+            Values::Stale { .. } => return false,
+            Values::Scraped { samples, honor_timestamps } => (Some(samples), honor_timestamps),
+        };
+        let parts = self.layout.parts_of(point);
+        let reading = Reading { parts, samples, shape: metric.shape };
+        if let Err(why) = reading.check() {
+            self.oddities.note(parts.len(), &metric.name, why);
+            return false;
+        }
+        let own_time = reading.sample(&parts[0]).unix_millis.filter(|_| honor_timestamps);
+        out.put_nested_of_about(field!(Sum.dataPoints), attributes.len() + TIME_AND_VALUE_BYTES, |out| {
+            out.extend_from_slice(attributes);
+            reading.write(own_time.map_or(self.unix_nanos, nanos), out);
+        });
+        true
+    }
+
+    /// Of the metric that is to be written next.
+    fn guessed_len(&self, metric: &MetricLayout) -> usize {
+        self.attributes.peek().map_or(0, |first| (first.len() + TIME_AND_VALUE_BYTES) * metric.points.len())
+    }
 }
 
 fn put_unless_empty(

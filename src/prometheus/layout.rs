@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::encode::Shape;
 use super::families::Role;
+use super::texts::{SpelledOut, Texts};
 use crate::otlp::Resource;
 
 /// For each `job` label, the names that its series have on the page.
@@ -16,8 +17,8 @@ pub type SeriesNames = Arc<[(String, Vec<Box<str>>)]>;
 pub struct Layout {
     /// The target's own comes first. `honor_labels` can bring others.
     pub resources: Vec<ResourceLayout>,
-    /// The encoded attributes of all points, back to back.
-    pub attributes: Vec<u8>,
+    /// The encoded attributes of each point, in the order of [`Layout::points`].
+    pub attributes: Texts,
     pub parts: Vec<Part>,
     /// Samples that pass as gauges with their bound respelled, which holds only while their
     /// family keeps its type.
@@ -51,7 +52,6 @@ pub struct MetricLayout {
 
 #[derive(Debug)]
 pub struct PointLayout {
-    pub attributes: Range<u32>,
     /// Sorted by role, then by bound. The first is the [`Role::Value`].
     pub parts: Range<u32>,
     /// A point with a timestamp of its own is marked stale only if its job asks for that.
@@ -67,6 +67,8 @@ pub struct Part {
     /// An index into the page's samples.
     pub sample: u32,
 }
+
+pub type MetricPlace<'l> = (&'l ResourceLayout, &'l ScopeLayout, &'l MetricLayout);
 
 /// Where a layout has one series.
 #[derive(Clone, Copy)]
@@ -102,22 +104,23 @@ impl fmt::Display for Oddities {
 
 impl Layout {
     /// The place of each of the page's `samples`, if it has one that can be carried over.
-    pub fn placements(&self, samples: usize) -> Vec<Option<Placement<'_>>> {
+    pub fn placements<'l>(
+        &'l self,
+        attributes: &'l SpelledOut<'_>,
+        samples: usize,
+    ) -> Vec<Option<Placement<'l>>> {
         let mut placements = vec![None; samples];
-        for (resource, scope, metric) in self.metrics() {
-            for point in &metric.points {
-                let attributes = self.attributes_of(point);
-                for part in self.parts_of(point) {
-                    placements[part.sample as usize] =
-                        Some(Placement { resource, scope, metric, attributes, part });
-                }
+        for (((resource, scope, metric), point), attributes) in self.points().zip(attributes.iter()) {
+            for part in self.parts_of(point) {
+                placements[part.sample as usize] =
+                    Some(Placement { resource, scope, metric, attributes, part });
             }
         }
         self.respelled.iter().for_each(|&sample| placements[sample as usize] = None);
         placements
     }
 
-    pub fn metrics(&self) -> impl Iterator<Item = (&ResourceLayout, &ScopeLayout, &MetricLayout)> {
+    fn metrics(&self) -> impl Iterator<Item = MetricPlace<'_>> {
         let scopes = self
             .resources
             .iter()
@@ -125,11 +128,11 @@ impl Layout {
         scopes.flat_map(|(resource, scope)| scope.metrics.iter().map(move |metric| (resource, scope, metric)))
     }
 
-    pub fn parts_of(&self, point: &PointLayout) -> &[Part] {
-        &self.parts[point.parts.start as usize..point.parts.end as usize]
+    pub fn points(&self) -> impl Iterator<Item = (MetricPlace<'_>, &PointLayout)> {
+        self.metrics().flat_map(|place| place.2.points.iter().map(move |point| (place, point)))
     }
 
-    pub fn attributes_of(&self, point: &PointLayout) -> &[u8] {
-        &self.attributes[point.attributes.start as usize..point.attributes.end as usize]
+    pub fn parts_of(&self, point: &PointLayout) -> &[Part] {
+        &self.parts[point.parts.start as usize..point.parts.end as usize]
     }
 }

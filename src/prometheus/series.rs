@@ -38,10 +38,8 @@ impl Series {
         target: &Target,
         families: &Families<'_>,
     ) -> Result<(Self, Vec<Option<u32>>), PageError> {
-        let (all, lengths) = self.texts.spelled_out();
-        let mut rest = &all[..];
-        let texts = lengths.map(|length| rest.split_off(..length).unwrap_or_default());
-        let mut known: HashMap<_, _> = texts.zip((0..).map(Some)).collect();
+        let texts = self.texts.spelled_out();
+        let mut known: HashMap<_, _> = texts.iter().zip((0..).map(Some)).collect();
         let (mut fates, mut indexes, mut added) = (Vec::new(), Vec::with_capacity(page.samples.len()), 0);
         for sample in &page.samples {
             let count_before = known.len();
@@ -59,7 +57,7 @@ impl Series {
             indexes.push(index);
         }
         let series = Self {
-            texts: page.samples.iter().map(|sample| &*sample.series).collect(),
+            texts: page.samples.iter().map(|sample| sample.series.as_bytes()).collect(),
             kept: page.samples.len() - fates.iter().filter(|fate| **fate == Fate::Dropped).count(),
             fates: fates.into(),
             added,

@@ -1,16 +1,19 @@
-//! The series of a page as it wrote them, in order.
+//! A text for each series of a page, in order: its name and labels, or its encoded attributes.
 //!
-//! Neighbours mostly differ in one label, so each is kept as what it changes in the one before.
+//! Neighbours mostly differ in one label, so each is kept as what it changes in the one before. That saves
+//! time too, since a target's memory has left the processor's caches by its next scrape.
 
-#[derive(Default)]
+use crate::otlp::short;
+
+#[derive(Debug, Default)]
 pub struct Texts {
     changes: Box<[Change]>,
     /// Back to back.
     middles: Box<[u8]>,
 }
 
-/// The lengths of a series' three parts. Its head and tail are those of the series before.
-#[derive(Clone, Copy)]
+/// The lengths of a text's three parts. Its head and tail are those of the text before.
+#[derive(Clone, Copy, Debug)]
 struct Change {
     head: u16,
     middle: u32,
@@ -28,23 +31,35 @@ impl Texts {
         reader
     }
 
-    /// All of them back to back, and the length of each.
-    pub fn spelled_out(&self) -> (Vec<u8>, impl Iterator<Item = usize>) {
-        let lengths = self.changes.iter().map(|change| change.text_len());
-        let (mut all, mut reader) = (Vec::with_capacity(lengths.clone().sum()), self.reader());
+    pub fn spelled_out(&self) -> SpelledOut<'_> {
+        let length = self.changes.iter().map(|change| change.text_len()).sum();
+        let (mut all, mut reader) = (Vec::with_capacity(length), self.reader());
         while let Some(text) = reader.peek() {
             all.extend_from_slice(text);
             reader.advance();
         }
-        (all, lengths)
+        SpelledOut { changes: &self.changes, all }
     }
 }
 
-impl<'a> FromIterator<&'a str> for Texts {
-    fn from_iter<I: IntoIterator<Item = &'a str>>(texts: I) -> Self {
+/// For when all the texts are needed at once.
+pub struct SpelledOut<'t> {
+    changes: &'t [Change],
+    /// Back to back.
+    all: Vec<u8>,
+}
+
+impl SpelledOut<'_> {
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rest = &self.all[..];
+        self.changes.iter().map(move |change| rest.split_off(..change.text_len()).unwrap_or_default())
+    }
+}
+
+impl<'a> FromIterator<&'a [u8]> for Texts {
+    fn from_iter<I: IntoIterator<Item = &'a [u8]>>(texts: I) -> Self {
         let (mut middles, mut before) = (Vec::new(), &[][..]);
-        let change = |text: &'a str| {
-            let text = text.as_bytes();
+        let change = |text: &'a [u8]| {
             let head = common_head(before, text).min(u16::MAX.into());
             let tail = common_tail(&before[head..], &text[head..]).min(u16::MAX.into());
             let middle = &text[head..text.len() - tail];
@@ -102,7 +117,7 @@ impl Reader<'_> {
             self.text.copy_within(old_len - tail..old_len, new_len - tail);
             self.text.truncate(new_len);
         }
-        self.text[head..][..middle.len()].copy_from_slice(middle);
+        short::copy(&mut self.text[head..][..middle.len()], middle);
     }
 }
 
