@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::{Gauge, Sum, number_data_point};
 use otolith::internal::Signal;
@@ -19,10 +20,10 @@ use crate::support::telemetry::{Export, page, texts};
 /// With churn, a series is replaced after this many intervals. Each interval replaces its share of them.
 const LIFETIME: u64 = 10;
 
-/// One server that stands for all targets.
+/// Each target has a port, so that a scraper needs a connection for each, as it does in a cluster.
 pub struct Pages {
     source: Arc<Source>,
-    server: Server,
+    targets: Vec<Server>,
 }
 
 struct Source {
@@ -80,7 +81,7 @@ impl Source {
 }
 
 impl Pages {
-    pub async fn start(series: u64, interval: Duration, churns: bool) -> Self {
+    pub async fn start(targets: u64, series: u64, interval: Duration, churns: bool) -> Self {
         let source = Arc::new(Source {
             series: series_in(&page(series)),
             churns,
@@ -88,22 +89,26 @@ impl Pages {
             interval,
             served: Mutex::default(),
         });
-        let shared = source.clone();
-        let server = Server::start(Options::default(), move |_| {
-            let page = shared.serve();
-            async {
-                let Some(page) = page else { return std::future::pending().await };
-                response(200, &[("content-type", "text/plain")], page)
-            }
-        });
-        Self { source, server: server.await }
+        let target = |_| {
+            let source = source.clone();
+            Server::start(Options::default(), move |_| {
+                let page = source.serve();
+                async {
+                    let Some(page) = page else { return std::future::pending().await };
+                    response(200, &[("content-type", "text/plain")], page)
+                }
+            })
+        };
+        Self { targets: join_all((0..targets).map(target)).await, source }
     }
 
     /// As Prometheus has it.
-    pub fn config(&self, targets: u64) -> Value {
-        let group = |index| json!({ "targets": [self.server.address], "labels": { "instance": format!("target-{index}") } });
-        let (interval, groups) =
-            (format!("{:?}", self.source.interval), Value::from_iter((0..targets).map(group)));
+    pub fn config(&self) -> Value {
+        let group = |(server, index): (&Server, u64)| json!({ "targets": [server.address], "labels": { "instance": format!("target-{index}") } });
+        let (interval, groups) = (
+            format!("{:?}", self.source.interval),
+            Value::from_iter(self.targets.iter().zip(0..).map(group)),
+        );
         json!({ "scrape_configs": [{ "job_name": "app", "scrape_interval": interval, "static_configs": groups }] })
     }
 

@@ -36,9 +36,10 @@ impl Scrape {
     pub async fn run(&self, program: Program, rig: &Rig) -> Cost {
         let (targets, interval) = (rig.scaled(self.targets), Duration::from_secs(self.seconds_apart));
         let protocol = if self.is_remote_write { Protocol::RemoteWrite } else { OTLP };
-        let (pages, sink) = (Pages::start(self.series, interval, false).await, Sink::start(protocol).await);
+        let (pages, sink) =
+            (Pages::start(targets, self.series, interval, false).await, Sink::start(protocol).await);
         let (folder, per_round) = (Folder::new(), targets * self.series);
-        let process = Process::spawn(&mut self.command(program, pages.config(targets), &sink, &folder, rig));
+        let process = Process::spawn(&mut self.command(program, pages.config(), &sink, &folder, rig));
 
         // First scrapes cost the most, so the clock starts well after the last of them.
         let warm_up = sink.take(per_round + per_round / 4).await;

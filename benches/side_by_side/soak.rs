@@ -44,7 +44,8 @@ const SERIES: u64 = 1000;
 const SCRAPE_EVERY: Duration = Duration::from_secs(10);
 
 pub async fn run(minutes: u64, rig: &Rig) {
-    let (api, pages) = (pods::cluster_of(PODS).await, Pages::start(SERIES, SCRAPE_EVERY, true).await);
+    let (api, pages) =
+        (pods::cluster_of(PODS).await, Pages::start(TARGETS, SERIES, SCRAPE_EVERY, true).await);
     let (entry, span_sink) = (unused_address(), Sink::start(SPANS).await);
     let sample_protocols = [scrape::OTLP, Protocol::RemoteWrite];
     let sample_sinks = [Sink::start(sample_protocols[0]).await, Sink::start(sample_protocols[1]).await];
@@ -55,7 +56,7 @@ pub async fn run(minutes: u64, rig: &Rig) {
     let config = json!({
         "receivers": {
             "otlp": { "protocols": { "grpc": { "endpoint": entry } } },
-            "prometheus": { "config": pages.config(TARGETS) },
+            "prometheus": { "config": pages.config() },
         },
         "processors": processors,
         "exporters": serde_json::Value::from_iter(exporters),
