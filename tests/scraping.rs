@@ -99,6 +99,7 @@ async fn a_failed_scrape_is_up_0_and_one_line_with_the_cause() {
         "/html" => response(200, &[("content-type", "text/html")], "a 1\n<html>"),
         "/bomb" => response(200, &[TEXT, ("content-encoding", "gzip")], compress("gzip", &[b'\n'; 1 << 20])),
         "/busy" => response(503, &[], ""),
+        "/cookie" => response(200, &[TEXT, ("set-cookie", &"a".repeat(100 << 10))], "a 1\n"),
         _ => response(404, &[], ""),
     })
     .await;
@@ -107,6 +108,11 @@ async fn a_failed_scrape_is_up_0_and_one_line_with_the_cause() {
         (unused_address(), "", "check that it is running"),
         (broken.address, "", "404 Not Found; check `metrics_path`"),
         (broken.address, "metrics_path: /busy", "503 Service Unavailable; see the server's own log"),
+        (
+            broken.address,
+            "metrics_path: /cookie",
+            "the headers of its answer are too many, or more than 32 KiB",
+        ),
         (broken.address, "metrics_path: /html", "line 2: expected a metric name"),
         (broken.address, "metrics_path: /bomb, body_size_limit: 64KB", "raise `body_size_limit`"),
         (silent.address, "scrape_timeout: 50ms", "raise `scrape_timeout`"),

@@ -1,5 +1,6 @@
 //! The HTTP client: a pool of connections, which is made anew when a certificate file changes.
 
+use std::error::Error;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use tower::{BoxError, ServiceExt};
 
 use super::connect::Stream;
 use super::cookies::Cookies;
+use super::explain::causes;
 use super::proxy::{host_of, is_https};
 use super::{Proxy, Secrets, USER_AGENT, explain, read_go_keys};
 use crate::config::{self, Section};
@@ -35,6 +37,8 @@ pub struct Transport {
     pub proxy: Proxy,
     /// Stands in for the host of every URL.
     pub socket: Option<PathBuf>,
+    /// Of an HTTP/1 connection, which keeps it while idle. An answer's head must fit in it.
+    pub max_read_buffer: Option<usize>,
     pub tuning: Tuning,
 }
 
@@ -62,6 +66,7 @@ impl Transport {
             offer: if tries_http2 { Offer::Both } else { Offer::Http1 },
             proxy: Proxy::read(at),
             socket: None,
+            max_read_buffer: None,
             tuning: Tuning::read(at),
         }
     }
@@ -161,7 +166,7 @@ impl HttpClient {
         let mut unanswered = Unanswered(Some(capture_connection(&mut request)));
         let response = pool.request(request).await;
         unanswered.0 = None;
-        let response = response.map_err(|error| anyhow!(explain(&error)))?;
+        let response = response.map_err(|error| self.failure(&error))?;
         self.cookies.iter().for_each(|cookies| cookies.keep(response.headers(), &uri));
         Ok(response)
     }
@@ -169,6 +174,15 @@ impl HttpClient {
     /// Requests under way keep theirs.
     pub fn abandon_connections(&self) {
         *self.pools.lock() = Default::default();
+    }
+
+    fn failure(&self, error: &(dyn Error + 'static)) -> anyhow::Error {
+        let is_too_large =
+            causes(error).any(|it| it.downcast_ref().is_some_and(hyper::Error::is_parse_too_large));
+        match self.transport.max_read_buffer.filter(|_| is_too_large) {
+            Some(max) => anyhow!("the headers of its answer are too many, or more than {} KiB", max >> 10),
+            None => anyhow!(explain(error)),
+        }
     }
 
     fn pool(&self, uses_tls: bool) -> Result<Pool> {
@@ -184,7 +198,11 @@ impl HttpClient {
             tower::service_fn(move |destination| transport.clone().connect(tls.clone(), destination));
         // A plain conversion would hide the type of the cause from `explain`.
         let connect = connect.map_err(anyhow::Error::reallocate_into_boxed_dyn_error_without_backtrace);
-        Client::builder(TokioExecutor::new())
+        let mut builder = Client::builder(TokioExecutor::new());
+        if let Some(max) = self.transport.max_read_buffer {
+            builder.http1_max_buf_size(max);
+        }
+        builder
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(tuning.idle_timeout.map_or(Some(IDLE_TIMEOUT), config::Duration::limit))

@@ -11,11 +11,13 @@ use hyper::body::Incoming;
 use self::config::Auth;
 use crate::metadata::Metadata;
 use crate::net::auth::{ClientAuth, Tokens, basic, secret_value};
-use crate::net::{self, Body, BodyReader, HttpClient, HttpUrl};
+use crate::net::{self, Body, BodyReader, HttpClient, HttpUrl, Transport};
 
 pub use config::ClientConfig;
 
 const MAX_REDIRECTS: usize = 10;
+/// Each target has a connection, whose buffer would otherwise grow as large as its page.
+const MAX_READ_BUFFER: usize = 32 << 10;
 
 pub struct Client {
     config: ClientConfig,
@@ -38,7 +40,8 @@ impl Client {
             Some(Auth::OAuth2(oauth2)) => Some(Tokens::new(*oauth2.clone())),
             _ => None,
         };
-        Self { http: HttpClient::new(config.transport.clone()), config, tokens }
+        let transport = Transport { max_read_buffer: Some(MAX_READ_BUFFER), ..config.transport.clone() };
+        Self { http: HttpClient::new(transport), config, tokens }
     }
 
     /// One request with the configured credentials, whose answer may have any status.
