@@ -46,6 +46,11 @@ pub fn walker(criterion: &mut Criterion) {
     measure("validate, default rules and batch, keys shuffled", &shuffled.encode(), &|bytes| {
         renamed_len(&remap, bytes)
     });
+    let mut mixed = spans(0..SPANS);
+    mixed.record_attributes_mut().into_iter().for_each(|list| list.rotate_left(random.usize(..3)));
+    measure("validate, default rules and batch, three shapes mixed", &mixed.encode(), &|bytes| {
+        renamed_len(&remap, bytes)
+    });
     let table = foldhash::HashMap::from_iter(table);
     measure("prost: decode, rename and encode", &protobuf, &|bytes| {
         let mut export = Export::decode(Signal::Traces, &bytes).unwrap();

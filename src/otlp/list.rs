@@ -43,7 +43,7 @@ pub struct AttributeList<'l, 'a, 'e> {
     pub(super) content: Range<usize>,
     /// Fields for the end of the message.
     pub(super) appended: &'l mut Vec<u8>,
-    /// Whether the editor has read or done more than a [`super::Precedent`] can hold.
+    /// Whether the editor has read or done more than a precedent can hold.
     pub(super) is_singular: Cell<bool>,
 }
 

@@ -2,6 +2,7 @@
 
 mod attribute;
 mod batch;
+mod casebook;
 mod decoded;
 mod draft;
 pub mod file;
@@ -33,13 +34,13 @@ pub mod wire;
 
 pub use attribute::{Attribute, AttributeValue, put_text_attribute, take_short_text_attribute};
 pub use batch::{Batch, Group, Origin};
+pub use casebook::Casebook;
 pub use decoded::{MetricGroup, series_of};
 pub use draft::Draft;
 pub use list::{AttributeList, Edit, ValueTest};
 pub use metric::MetricHead;
 pub use name::Name;
 pub use place::{Level, Place};
-pub use precedent::Precedent;
 pub use request::{Encoding, Request, RequestBuilder};
 pub use resource::{Attributes, Resource};
 pub use rewrite::Editor;

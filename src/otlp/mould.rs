@@ -13,19 +13,21 @@ use super::wire::{self, Value};
 const WINDOW: usize = 48;
 /// Twice what SDKs allow a record in attributes. A step may take 64 times the memory of its field.
 const MAX_STEPS: usize = 256;
+const USUAL_STEPS: usize = 16;
 
-#[derive(Default)]
+#[derive(Debug)]
 pub(super) struct Mould {
     steps: Vec<Step>,
 }
 
 /// A place that all records of one shape have.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Spot {
     step: usize,
     offset: usize,
 }
 
+#[derive(Debug)]
 #[repr(C, align(16))]
 struct Step {
     mask: [u8; WINDOW],
@@ -37,7 +39,7 @@ struct Step {
     start: usize,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum End {
     Fixed,
     /// A length and its content follow.
@@ -49,34 +51,35 @@ enum End {
 }
 
 impl Mould {
-    /// Takes the shape of a valid record, and returns where its attributes begin. `None` if it has parts, too
-    /// many fields, or a long or unusual attribute.
-    pub fn cast(&mut self, message: Message, record: &[u8]) -> Option<Vec<Spot>> {
-        self.steps.clear();
-        let mut attributes = Vec::new();
+    /// The shape of a valid record, and where its attributes begin. `None` if it has parts, too many
+    /// fields, or a long or unusual attribute.
+    pub fn cast(message: Message, record: &[u8]) -> Option<(Self, Vec<Spot>)> {
+        let (mut mould, mut attributes) = (Self { steps: Vec::with_capacity(USUAL_STEPS) }, Vec::new());
         for field in wire::fields(record) {
             let (raw, kind) = (field.raw, message.field(field.number).map(|spec| spec.kind));
             let tag_len = raw.iter().position(|&byte| byte < 0x80)? + 1;
             match (kind, field.value) {
-                _ if Some(field.number) == message.telling_field() => _ = self.expect(raw, raw.len(), 0)?,
+                _ if Some(field.number) == message.telling_field() => _ = mould.expect(raw, raw.len(), 0)?,
                 (Some(Kind::Nested(Message::KeyValue)), _) => {
                     let (Plain { key, .. }, _) = Plain::split_off(raw[0], raw).filter(|_| tag_len == 1)?;
                     let head = &raw[..=Plain::KEY_OFFSET + key.len()];
-                    let step = self.expect(head, head.len(), 0)?;
+                    let step = mould.expect(head, head.len(), 0)?;
                     let start = step.len - head.len();
                     (step.mask[start + 1], step.bits[start + 1]) = (0x80, 0);
                     step.end = End::Value { length_at: start + 1 };
-                    attributes.push(Spot { step: self.steps.len() - 1, offset: start });
+                    attributes.push(Spot { step: mould.steps.len() - 1, offset: start });
                 }
                 (Some(Kind::Nested(child)), _) if child.role() == Role::RecordPart => return None,
-                (Some(Kind::Id(_)), Value::Delimited(id)) => _ = self.expect(raw, raw.len() - id.len(), 0)?,
-                (_, Value::Delimited(_)) => self.expect(&raw[..tag_len], tag_len, 0)?.end = End::Content,
-                (_, Value::Varint(_)) => _ = self.expect(raw, tag_len, 0x80)?,
-                (_, Value::Fixed32(_) | Value::Fixed64(_)) => _ = self.expect(raw, tag_len, 0)?,
+                (Some(Kind::Id(_)), Value::Delimited(id)) => {
+                    _ = mould.expect(raw, raw.len() - id.len(), 0)?
+                }
+                (_, Value::Delimited(_)) => mould.expect(&raw[..tag_len], tag_len, 0)?.end = End::Content,
+                (_, Value::Varint(_)) => _ = mould.expect(raw, tag_len, 0x80)?,
+                (_, Value::Fixed32(_) | Value::Fixed64(_)) => _ = mould.expect(raw, tag_len, 0)?,
                 (_, Value::Group) => return None,
             }
         }
-        Some(attributes)
+        Some((mould, attributes))
     }
 
     /// Next must come the first `exact` of `bytes`, and then as many more, alike in the bits of `mask`.
@@ -95,8 +98,7 @@ impl Mould {
         Some(step)
     }
 
-    /// Whether the valid record that lies at `content` has this shape. One that ends within a window of
-    /// the end of `source` may be refused all the same.
+    /// Whether the valid record that lies at `content` has this shape.
     #[inline(always)]
     pub fn fits(&mut self, source: &[u8], content: Range<usize>) -> bool {
         let mut at = content.start;
@@ -120,7 +122,22 @@ impl Step {
     /// as little as possible lies between the two.
     #[inline(always)]
     fn pass(&self, source: &[u8], at: usize) -> Option<usize> {
-        let window: &[u8; WINDOW] = source.get(at..)?.first_chunk()?;
+        match source.get(at..)?.first_chunk() {
+            Some(window) => self.pass_through(window, source, at),
+            None => self.pass_near_the_end(source, at),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn pass_near_the_end(&self, source: &[u8], at: usize) -> Option<usize> {
+        let (mut window, rest) = ([0; WINDOW], &source[at..]);
+        window[..rest.len()].copy_from_slice(rest);
+        (self.len <= rest.len()).then(|| self.pass_through(&window, source, at))?
+    }
+
+    #[inline(always)]
+    fn pass_through(&self, window: &[u8; WINDOW], source: &[u8], at: usize) -> Option<usize> {
         let differs = |bits, index: usize| bits | (window[index] ^ self.bits[index]) & self.mask[index];
         if (0..WINDOW).fold(0, differs) != 0 {
             return None;

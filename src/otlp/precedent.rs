@@ -9,87 +9,61 @@ use super::ValueRef;
 use super::attribute::Plain;
 use super::list::{AttributeList, Edit, ValueTest};
 use super::mould::{Mould, Spot};
-use super::schema::{Message, Role};
+use super::schema::Message;
 use super::splice::Splice;
 
-/// Learning a precedent costs what a dozen followers save. So one is learnt after this many records in a row
-/// have followed none, and dropped after as many more. The wait then doubles, until one is followed.
-const PATIENCE: usize = 16;
 /// Room for all that precedes the value of a renamed attribute, with any key of the conventions but a few.
 const HEAD: usize = 48;
 
-#[derive(Default)]
-pub struct Precedent<'e> {
-    /// `None` while there is no precedent.
-    message: Option<Message>,
+#[derive(Debug)]
+pub(super) struct Precedent {
+    message: Message,
     mould: Mould,
     tests: Vec<(Spot, ValueTest)>,
-    changes: Vec<Change<'e>>,
-    misses: usize,
-    followers: usize,
+    changes: Vec<Change>,
 }
 
-struct Change<'e> {
+#[derive(Debug)]
+struct Change {
     spot: Spot,
     /// How far into the field its old key ends.
     key_end: usize,
-    edit: Edit<'e>,
+    /// `None` removes the attribute.
+    new_key: Option<Box<str>>,
     /// The field up to the end of its new key, and how long that is.
     head: Option<([u8; HEAD], usize)>,
 }
 
-impl<'e> Precedent<'e> {
-    /// Takes note of a list that has had its verdicts. Says whether it is the new precedent.
-    #[inline]
-    pub fn offer(&mut self, list: &AttributeList<'_, '_, 'e>) -> bool {
-        if list.message.role() != Role::Record {
-            return false;
-        }
-        self.misses += 1;
-        if !self.misses.is_multiple_of(PATIENCE) {
-            return false;
-        }
-        let is_due = self.misses.is_power_of_two() && !list.is_singular.get();
-        self.message = is_due.then(|| self.learn(list)).flatten();
-        self.message.is_some()
-    }
-
+impl Precedent {
+    /// Of a list that has had its verdicts. `None` if they may not hold for others, or its shape is unusual.
     #[inline(never)]
-    fn learn(&mut self, list: &AttributeList<'_, '_, 'e>) -> Option<Message> {
-        let spots = self.mould.cast(list.message, &list.source[list.content.clone()])?;
-        self.tests.clear();
-        self.changes.clear();
+    pub fn of(list: &AttributeList<'_, '_, '_>) -> Option<Self> {
+        if list.is_singular.get() {
+            return None;
+        }
+        let (mould, spots) = Mould::cast(list.message, &list.source[list.content.clone()])?;
+        let (mut tests, mut changes) = (Vec::new(), Vec::new());
         for (slot, spot) in list.slots.iter().zip(spots) {
-            self.tests.extend(slot.test.map(|test| (spot, test)));
-            let head = match slot.edit {
+            tests.extend(slot.test.map(|test| (spot, test)));
+            let new_key = match slot.edit {
                 Edit::Keep => continue,
-                Edit::Rename(key) => head_with(list.source[slot.start], key),
+                Edit::Rename(key) => Some(key),
                 Edit::Remove => None,
             };
-            self.changes.push(Change {
+            changes.push(Change {
                 spot,
                 key_end: Plain::KEY_OFFSET + slot.key.len(),
-                edit: slot.edit,
-                head,
+                new_key: new_key.map(Box::from),
+                head: new_key.and_then(|key| head_with(list.source[slot.start], key)),
             });
         }
-        Some(list.message)
-    }
-
-    /// How many records have followed a precedent since the last call.
-    pub fn take_followers(&mut self) -> usize {
-        std::mem::take(&mut self.followers)
+        Some(Self { message: list.message, mould, tests, changes })
     }
 
     /// Edits the record if it is like the precedent, and says whether it was.
     #[inline(always)]
-    pub(super) fn follow(
-        &mut self,
-        message: Message,
-        content: Range<usize>,
-        output: &mut Splice<'_>,
-    ) -> bool {
-        self.message == Some(message) && self.try_on(content, output)
+    pub fn follow(&mut self, message: Message, content: Range<usize>, output: &mut Splice<'_>) -> bool {
+        self.message == message && self.try_on(content, output)
     }
 
     #[inline(never)]
@@ -104,7 +78,7 @@ impl<'e> Precedent<'e> {
                 return false;
             }
         }
-        for &Change { spot, key_end, edit, ref head } in &self.changes {
+        for &Change { spot, key_end, ref new_key, ref head } in &self.changes {
             let start = self.mould.locate(spot);
             // Appending a fixed size and cutting it back takes no call.
             if let Some((head, head_len)) = head
@@ -116,10 +90,9 @@ impl<'e> Precedent<'e> {
                 out[landing + 1] = length as u8;
                 out.truncate(landing + head_len);
             } else {
-                output.edit_attribute(start, edit);
+                output.edit_attribute(start, new_key.as_deref().map_or(Edit::Remove, Edit::Rename));
             }
         }
-        (self.misses, self.followers) = (0, self.followers + 1);
         true
     }
 }

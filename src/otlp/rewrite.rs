@@ -8,21 +8,25 @@ use super::schema::{Message, Role};
 use super::splice::Splice;
 use super::stride::Stride;
 use super::wire::{self, Put, field_at};
-use super::{Group, MetricHead, Precedent, Resource, Signal};
+use super::{Casebook, Group, MetricHead, Resource, Signal};
 
 const USUAL_SLOTS: usize = 32;
 
 pub trait Editor<'a, 'e> {
+    type Notes;
+
     fn edit(&mut self, list: &mut AttributeList<'_, 'a, 'e>);
 
-    /// Records that are like it are edited as it was, and the editor does not see them. So its
+    /// Records that are like a precedent in it are edited alike, and the editor does not see them. So its
     /// verdicts must follow from the lists alone, and it must make up for whatever it counts.
-    fn precedent(&mut self) -> Option<&mut Precedent<'e>> {
+    fn casebook(&mut self) -> Option<&mut Casebook<Self::Notes>> {
         None
     }
 }
 
 impl<'a, 'e, F: FnMut(&mut AttributeList<'_, 'a, 'e>)> Editor<'a, 'e> for F {
+    type Notes = ();
+
     fn edit(&mut self, list: &mut AttributeList<'_, 'a, 'e>) {
         self(list);
     }
@@ -93,9 +97,8 @@ impl<'a, 'e, E: Editor<'a, 'e>> Walk<'_, 'a, 'e, E> {
                         self.apply_before(start, &mut slots);
                     }
                     let entered = self.output.enter(field);
-                    let precedent = self.editor.precedent();
-                    if !precedent
-                        .is_some_and(|it| it.follow(child, entered.content.clone(), &mut self.output))
+                    let casebook = self.editor.casebook();
+                    if !casebook.is_some_and(|it| it.follow(child, entered.content.clone(), &mut self.output))
                     {
                         self.visit(child, entered.content.clone());
                     }

@@ -1,4 +1,4 @@
-//! A record that follows many of the same shape is remapped and counted as it would be alone.
+//! A record that follows many of the same shape, in its request or an earlier one, is remapped and counted as it would be alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,6 +12,8 @@ use crate::support::telemetry::{Export, attributes, field, span, texts, traces};
 
 /// More than it takes for a record to become a precedent.
 const RUN: usize = 20;
+/// An unknown field, with which a record neither becomes a precedent nor follows one.
+const EMPTY_GROUP: [u8; 4] = [0xa3, 0x06, 0xa4, 0x06];
 
 type Counts = BTreeMap<String, usize>;
 
@@ -38,14 +40,52 @@ fn records_of(export: Export) -> Vec<Vec<u8>> {
 fn expect_as_alone(remap: &Remap, signal: Signal, usual: &[u8], others: &[Vec<u8>]) {
     let valid = others.iter().filter(|other| of_records(signal, &[other]).is_some());
     let records = Vec::from_iter([usual; RUN].into_iter().chain(valid.flat_map(|other| [other, usual])));
+    expect_each_as_alone(remap, signal, &records);
+}
+
+fn expect_each_as_alone(remap: &Remap, signal: Signal, records: &[&[u8]]) {
     let (mut counts, mut counts_alone) = Default::default();
-    let together = records_of(apply(remap, of_records(signal, &records).unwrap(), &mut counts));
+    let together = records_of(apply(remap, of_records(signal, records).unwrap(), &mut counts));
     assert_eq!(together.len(), records.len());
     for (record, result) in records.iter().zip(together) {
-        let alone = records_of(apply(remap, of_records(signal, &[record]).unwrap(), &mut counts_alone));
-        assert!(alone == [result], "{}\nafter\n{}", record.escape_ascii(), usual.escape_ascii());
+        let singular = of_records(signal, &[&[record, &EMPTY_GROUP[..]].concat()]).unwrap();
+        let alone = records_of(apply(remap, singular, &mut counts_alone));
+        assert!(alone == [result], "{}\nafter\n{}", record.escape_ascii(), records[0].escape_ascii());
     }
-    assert_eq!(counts, counts_alone, "after {}", usual.escape_ascii());
+    assert_eq!(counts, counts_alone, "after {}", records[0].escape_ascii());
+}
+
+/// A span that lacks those of its attributes whose bits are set in `shape`.
+fn span_of_shape(number: u64, shape: usize) -> Vec<u8> {
+    let (mut span, mut bits) = (span(number), (0..).map(|bit| shape >> bit & 1));
+    span.attributes.retain(|_| bits.next() == Some(0));
+    span.encode_to_vec()
+}
+
+#[test]
+fn shapes_that_come_and_go_are_judged_and_counted_as_they_would_be_alone() {
+    let (remap, mut random) = (Remap::of(Rules::stable(), Emit::New), Rng::with_seed(1));
+    for _ in 0..40 {
+        let mut records = Vec::new();
+        for _ in 0..3 {
+            let shapes = Vec::from_iter((0..random.usize(1..7)).map(|_| random.usize(..16)));
+            records
+                .extend((0..random.u64(1..90)).map(|it| span_of_shape(it, *random.choice(&shapes).unwrap())));
+        }
+        expect_each_as_alone(&remap, Signal::Traces, &Vec::from_iter(records.iter().map(|it| &it[..])));
+    }
+}
+
+#[test]
+fn a_few_shapes_are_learnt_once_however_small_the_requests() {
+    let remap = Remap::of(Rules::stable(), Emit::New);
+    let records = Vec::from_iter((0..8).map(|number| span_of_shape(number, number as usize % 4)));
+    let request = of_records(Signal::Traces, &Vec::from_iter(records.iter().map(|it| &it[..]))).unwrap();
+    let allocations = |_| allocation_counter::measure(|| remap.apply(&mut request.clone())).count_total;
+    let all = Vec::from_iter((0..100).map(allocations));
+    let (early, late) = all[1..].split_at(50);
+    assert!(late.iter().all(|count| *count == late[0]), "{all:?}");
+    assert_eq!(early.iter().filter(|count| **count > late[0]).count(), 4, "{all:?}");
 }
 
 #[test]
@@ -146,15 +186,34 @@ fn a_follower_stays_apart_from_a_point_that_has_the_new_name() {
     let old = (0..2 * RUN).map(|status| point("http.status_code", status));
     let points = Value::from_iter(old.chain([point("http.response.status_code", RUN)]));
     let batch = batch(&json!({ "metric": { "name": "m", "sum": { "dataPoints": points } } }));
-    let mut export = apply(&Remap::of(Rules::stable(), Emit::New), batch, &mut Counts::new());
-    let series = BTreeSet::from_iter(export.record_attributes_mut().iter().map(|list| texts(list)));
-    assert_eq!(series.len(), 2 * RUN + 1);
+    // From the second request on, no point with the old name is judged.
+    let remap = Remap::of(Rules::stable(), Emit::New);
+    for _ in 0..2 * RUN {
+        assert_eq!(count_series(&remap, batch.clone()), 2 * RUN + 1);
+    }
+}
+
+#[test]
+fn followers_stay_apart_where_their_precedent_lost_a_value() {
+    let (remap, keys) =
+        (Remap::of(Rules::stable(), Emit::New), ["http.status_code", "http.response.status_code"]);
+    let point = |old: usize| json!({ "asInt": 1, "attributes": { keys[0]: old, keys[1]: 200 } });
+    let points = Value::from_iter((0..RUN).map(point));
+    let batch = batch(&json!({ "metric": { "name": "m", "sum": { "dataPoints": points } } }));
+    for _ in 0..3 {
+        assert_eq!(count_series(&remap, batch.clone()), RUN);
+    }
+}
+
+fn count_series(remap: &Remap, batch: Batch) -> usize {
+    let mut export = apply(remap, batch, &mut Counts::new());
+    BTreeSet::from_iter(export.record_attributes_mut().iter().map(|list| texts(list))).len()
 }
 
 #[test]
 fn a_run_is_learnt_in_bounded_memory() {
-    let remap = Remap::of(Rules::stable(), Emit::New);
     let [few, usual, many] = [1, 200, 20_000].map(|names| {
+        let remap = Remap::of(Rules::stable(), Emit::New);
         let mut batch = of_records(Signal::Traces, &[&field(5, b"").repeat(names)[..]; RUN]).unwrap();
         allocation_counter::measure(|| remap.apply(&mut batch)).bytes_max
     });

@@ -11,7 +11,7 @@ use opentelemetry_proto::tonic::metrics::v1::{
 };
 
 use super::attributes::AttributeRules;
-use super::pass::Pass;
+use super::pass::{Pass, State};
 use super::{Emit, Note};
 use crate::otlp::{AttributeValue, Group, series_of};
 use crate::semconv::key_table::KeyTable;
@@ -126,7 +126,8 @@ impl MetricRules {
 /// An SDK that sends both gives each some keys of its own. Then the series can be compared on the
 /// shared keys only, so the totals must agree too.
 fn is_twin(old: &[&Metric], new: &[&Metric], rules: &AttributeRules) -> bool {
-    let mut pass = Pass::new(rules);
+    let mut state = State::new(rules);
+    let mut pass = Pass::new(rules, &mut state);
     let [old_points, new_points] = [old, new].map(|entries| {
         let mut points = Vec::new();
         for metric in entries {

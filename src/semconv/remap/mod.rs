@@ -9,12 +9,14 @@ mod attributes;
 mod conversions;
 mod metrics;
 mod pass;
+mod tally;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use self::attributes::AttributeRules;
 use self::metrics::MetricRules;
-use self::pass::Pass;
+use self::pass::{Pass, State};
 use super::rules::{Rule, Rules};
 use crate::otlp::{Batch, Group, Signal};
 
@@ -39,6 +41,8 @@ pub enum Note {
 pub struct Remap {
     attributes: AttributeRules,
     metrics: MetricRules,
+    /// Those not in use. There are as many as there have been threads in here at once.
+    states: Mutex<Vec<State>>,
 }
 
 impl Remap {
@@ -53,6 +57,7 @@ impl Remap {
         Self {
             attributes: AttributeRules::new(&rules, back.attributes, emit),
             metrics: MetricRules::new(rules.metrics, back.metrics, emit),
+            states: Mutex::default(),
         }
     }
 
@@ -62,7 +67,10 @@ impl Remap {
 
     /// `note` hears of each group's names, each with its count.
     pub fn apply_noting(&self, batch: &mut Batch, mut note: impl FnMut(&Group, Note, &str, usize)) {
-        let (signal, mut pass, mut notes) = (batch.signal(), Pass::new(&self.attributes), Vec::new());
+        let idle = self.states.lock().pop();
+        let mut state = idle.unwrap_or_else(|| State::new(&self.attributes));
+        let (signal, mut pass, mut notes) =
+            (batch.signal(), Pass::new(&self.attributes, &mut state), Vec::new());
         for group in &mut batch.groups {
             pass.begin(&group.resource);
             if signal == Signal::Metrics {
@@ -76,8 +84,10 @@ impl Remap {
             }
 
             notes.drain(..).for_each(|(what, name, count)| note(group, what, name, count));
-            pass.take_arrivals().for_each(|(name, count)| note(group, Note::Arrived, name, count));
+            pass.tally()
+                .take_arrivals(|name, count| note(group, Note::Arrived, &self.attributes.names[name], count));
         }
+        self.states.lock().push(state);
     }
 
     /// Points that would become alike keep their old keys beside the new. Those that would still be
@@ -89,12 +99,13 @@ impl Remap {
         note: &mut impl FnMut(&Group, Note, &str, usize),
     ) {
         let Some(edited) = group.edited_by(Signal::Metrics, pass) else { return };
-        let alike = if pass.may_merge() { group.merged_series(&edited) } else { Vec::new() };
+        let alike = if pass.tally().may_merge() { group.merged_series(&edited) } else { Vec::new() };
         if alike.is_empty() {
             return group.accept(edited);
         }
         // A pass of its own, so that no arrival counts twice.
-        let mut again = Pass::new(&self.attributes);
+        let mut state = State::new(&self.attributes);
+        let mut again = Pass::new(&self.attributes, &mut state);
         again.begin(&group.resource);
         let is_in = |offsets: &[usize], offset: usize| offsets.binary_search(&offset).is_ok();
         let mut edited = group.edited(Signal::Metrics, |list| {

@@ -8,44 +8,44 @@ use foldhash::HashMap;
 use super::Emit;
 use super::attributes::{AttributeRules, Compiled, Known, Name, Spelling};
 use super::conversions::{Converted, Input, convert, separator_of};
+use super::tally::{Findings, Tally};
 use crate::otlp::schema::Message;
-use crate::otlp::{AttributeList, Edit, Editor, NewValue, Precedent, Resource, ValueRef};
+use crate::otlp::{AttributeList, Casebook, Edit, Editor, NewValue, Resource, ValueRef};
 use crate::semconv::rules::{Conversion, Place};
 
-/// The state of one walk, kept from list to list so that none of them allocates.
 pub struct Pass<'r> {
     rules: &'r AttributeRules,
-    /// Counts the lists, so that [`Sighting`]s need not be cleared between them.
-    list: u32,
-    sightings: Vec<Sighting>,
-    /// The names whose `arrivals` are not 0.
-    arrived: Vec<Name>,
-    /// The legacy names that came in this list, and in the precedent.
-    counted: Vec<Name>,
-    counted_in_precedent: Vec<Name>,
-    precedent: Precedent<'r>,
-    /// Pairs of rule and slot.
-    hits: Vec<(usize, usize)>,
-    prefix_hits: Vec<(usize, usize)>,
+    state: &'r mut State,
     place: Option<Place>,
     separator: &'static str,
     keeps_old_keys: bool,
-    may_merge: bool,
+    /// Pairs of rule and slot.
+    prefix_hits: Vec<(usize, usize)>,
     scratch: String,
 }
 
-#[derive(Clone, Copy, Default)]
+/// What is kept from list to list and from request to request, so that none of them allocates.
+#[derive(Debug)]
+pub struct State {
+    /// Counts the lists, so that [`Sighting`]s need not be cleared between them.
+    list: u64,
+    sightings: Vec<Sighting>,
+    /// Pairs of rule and slot.
+    hits: Vec<(usize, usize)>,
+    findings: Findings,
+    tally: Tally,
+    casebook: Casebook<Findings>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
 struct Sighting {
     /// The last list that had the name.
-    list: u32,
+    list: u64,
     source: Source,
-    arrivals: u32,
-    /// One more than the name under which its last value came, or 0. An `Option` would give each request more to clear.
-    origin: u32,
 }
 
 /// Where the value of a name is in a list.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 enum Source {
     Came(u32),
     /// The slot has a legacy key.
@@ -54,22 +54,30 @@ enum Source {
     Converted,
 }
 
-impl<'r> Pass<'r> {
-    pub fn new(rules: &'r AttributeRules) -> Self {
+impl State {
+    pub fn new(rules: &AttributeRules) -> Self {
         Self {
-            rules,
             list: 0,
             sightings: vec![Sighting::default(); rules.names.len()],
-            arrived: Vec::new(),
-            counted: Vec::new(),
-            counted_in_precedent: Vec::new(),
-            precedent: Precedent::default(),
             hits: Vec::new(),
-            prefix_hits: Vec::new(),
+            findings: Findings::default(),
+            tally: Tally::new(rules.names.len()),
+            casebook: Casebook::default(),
+        }
+    }
+}
+
+impl<'r> Pass<'r> {
+    /// `state` must have been made for these rules.
+    pub fn new(rules: &'r AttributeRules, state: &'r mut State) -> Self {
+        state.casebook.renew_patience();
+        Self {
+            rules,
+            state,
             place: None,
             separator: "",
             keeps_old_keys: rules.emit == Emit::Both,
-            may_merge: false,
+            prefix_hits: Vec::new(),
             scratch: String::new(),
         }
     }
@@ -83,28 +91,20 @@ impl<'r> Pass<'r> {
         self.keeps_old_keys = keep || self.rules.emit == Emit::Both;
     }
 
-    /// Whether lists that differed may have become alike. They cannot while values only move, and each name
-    /// gets them from one name alone.
-    pub fn may_merge(&self) -> bool {
-        self.may_merge
-    }
-
-    /// The legacy names that have come since the last call, with how often.
-    pub fn take_arrivals(&mut self) -> impl Iterator<Item = (&'r str, usize)> {
-        self.count_followers();
-        let names = &self.rules.names;
-        self.arrived
-            .drain(..)
-            .map(|name| (&*names[name], mem::take(&mut self.sightings[name].arrivals) as usize))
+    /// With the records that followed a precedent.
+    pub fn tally(&mut self) -> &mut Tally {
+        let State { casebook, tally, .. } = self.state;
+        casebook.report(|findings, followers| tally.add(findings, followers));
+        tally
     }
 
     #[inline]
     pub fn judge(&mut self, list: &mut AttributeList<'_, '_, 'r>) {
         let rules = self.rules;
-        self.list += 1;
+        self.state.list += 1;
         self.place = None;
-        self.hits.clear();
-        self.counted.clear();
+        self.state.hits.clear();
+        self.state.findings.clear();
         for (slot, key) in list.slots.iter().map(|slot| slot.key).enumerate() {
             let Some(known) = rules.known.get(key) else {
                 if let Some(prefix) = rules.prefix_of(key) {
@@ -112,19 +112,19 @@ impl<'r> Pass<'r> {
                 }
                 continue;
             };
-            let sighting = &mut self.sightings[known.name];
-            (sighting.list, sighting.source) = (self.list, Source::Came(slot as u32));
-            self.trace(known.name, known.name);
+            let sighting = &mut self.state.sightings[known.name];
+            (sighting.list, sighting.source) = (self.state.list, Source::Came(slot as u32));
+            self.state.findings.origins.push((known.name, known.name));
             if known.is_legacy {
-                self.count(known.name);
+                self.state.findings.legacy.push(known.name);
             }
-            known.rules.iter().for_each(|&rule| self.hits.push((rule, slot)));
+            known.rules.iter().for_each(|&rule| self.state.hits.push((rule, slot)));
         }
-        if !self.hits.is_sorted() {
-            self.hits.sort_unstable();
+        if !self.state.hits.is_sorted() {
+            self.state.hits.sort_unstable();
         }
-        for index in 0..self.hits.len() {
-            let (rule, slot) = self.hits[index];
+        for index in 0..self.state.hits.len() {
+            let (rule, slot) = self.state.hits[index];
             self.apply(&rules.exact[rule], slot, list);
         }
         if !self.prefix_hits.is_empty() {
@@ -133,6 +133,7 @@ impl<'r> Pass<'r> {
         if matches!(list.message, Message::LogRecord | Message::Event) {
             self.name_event(list);
         }
+        self.state.tally.add(&self.state.findings, 1);
     }
 
     #[inline(always)]
@@ -159,7 +160,7 @@ impl<'r> Pass<'r> {
                 return false;
             }
             if *is_forward {
-                self.count(*from);
+                self.state.findings.legacy.push(*from);
             }
         }
         let is_beside = |(name, value): &(Name, Option<String>)| {
@@ -176,7 +177,7 @@ impl<'r> Pass<'r> {
     /// Gives the value in `slot` its new key.
     #[inline(always)]
     fn carry_over(&mut self, compiled: &'r Compiled, slot: usize, list: &mut AttributeList<'_, '_, 'r>) {
-        self.trace(compiled.to, compiled.from);
+        self.state.findings.origins.push((compiled.to, compiled.from));
         if !self.claim(compiled.to, Source::Moved(slot as u32)) {
             self.give_way(slot, &compiled.rule.to, self.holder(compiled.to), list);
         } else if self.keeps_old_keys || matches!(list.slots[slot].edit, Edit::Rename(_)) {
@@ -195,7 +196,7 @@ impl<'r> Pass<'r> {
         holder: Option<usize>,
         list: &mut AttributeList<'_, '_, 'r>,
     ) {
-        self.may_merge = true;
+        self.state.findings.has_lost = true;
         let agrees = |holder: usize| {
             let value = list.value(holder);
             matches!(value, ValueRef::Text(_) | ValueRef::Int(_)) && value == list.value(slot)
@@ -230,7 +231,7 @@ impl<'r> Pass<'r> {
             Converted::Unfit => {}
             Converted::Same => self.carry_over(compiled, slot, list),
             Converted::Into(value, second) => {
-                self.may_merge = true;
+                self.state.findings.has_lost = true;
                 let holder = self.holder(compiled.to);
                 let agrees = holder.is_some_and(|holder| is_same(value, list.value(holder)));
                 if compiled.is_in_place && !agrees {
@@ -286,7 +287,7 @@ impl<'r> Pass<'r> {
                 list.copy(slot, &key);
             }
             if *is_forward {
-                self.count(*from);
+                self.state.findings.legacy.push(*from);
             }
             self.give_way(slot, &key, holder.filter(|_| !is_free), list);
         }
@@ -316,28 +317,19 @@ impl<'r> Pass<'r> {
             _ => {}
         }
         if let Some((legacy, successor)) = name.and_then(|name| rules.events.get(name)) {
-            self.count(*legacy);
+            self.state.findings.legacy.push(*legacy);
             name = if rules.emit == Emit::New { Some(successor.as_bytes()) } else { name };
         }
         name.filter(|_| name != own).into_iter().for_each(|name| list.set_event_name(name));
     }
 
-    /// Notes that `name` has a value that came under `origin`.
-    #[inline(always)]
-    fn trace(&mut self, name: Name, origin: Name) {
-        let (last, origin) = (&mut self.sightings[name].origin, origin as u32 + 1);
-        if *last != origin {
-            self.may_merge |= mem::replace(last, origin) != 0;
-        }
-    }
-
     /// Takes the name for a new attribute, unless the list has it.
     #[inline(always)]
     fn claim(&mut self, name: Name, source: Source) -> bool {
-        let sighting = &mut self.sightings[name];
-        let is_free = sighting.list != self.list;
+        let sighting = &mut self.state.sightings[name];
+        let is_free = sighting.list != self.state.list;
         if is_free {
-            (sighting.list, sighting.source) = (self.list, source);
+            (sighting.list, sighting.source) = (self.state.list, source);
         }
         is_free
     }
@@ -346,7 +338,7 @@ impl<'r> Pass<'r> {
     fn vacate(&mut self, name: Name, list: &mut AttributeList<'_, '_, 'r>) {
         if let Some(slot) = self.slot_of(name) {
             list.slots[slot].edit = Edit::Remove;
-            self.sightings[name].list = 0;
+            self.state.sightings[name].list = 0;
         }
     }
 
@@ -358,16 +350,20 @@ impl<'r> Pass<'r> {
     }
 
     fn slot_of(&self, name: Name) -> Option<usize> {
-        match self.sightings[name] {
-            Sighting { list, source: Source::Came(slot), .. } if list == self.list => Some(slot as usize),
+        match self.state.sightings[name] {
+            Sighting { list, source: Source::Came(slot), .. } if list == self.state.list => {
+                Some(slot as usize)
+            }
             _ => None,
         }
     }
 
     /// The slot with the value that this name will have.
     fn holder(&self, name: Name) -> Option<usize> {
-        match self.sightings[name] {
-            Sighting { list, source: Source::Came(slot) | Source::Moved(slot), .. } if list == self.list => {
+        match self.state.sightings[name] {
+            Sighting { list, source: Source::Came(slot) | Source::Moved(slot), .. }
+                if list == self.state.list =>
+            {
                 Some(slot as usize)
             }
             _ => None,
@@ -381,43 +377,21 @@ impl<'r> Pass<'r> {
     fn place(&mut self, list: &AttributeList<'_, '_, '_>) -> Place {
         *self.place.get_or_insert_with(|| Place::of(list))
     }
-
-    #[inline(always)]
-    fn count(&mut self, name: Name) {
-        self.counted.push(name);
-        self.add_arrivals(name, 1);
-    }
-
-    fn count_followers(&mut self) {
-        let followers @ 1.. = self.precedent.take_followers() else { return };
-        for index in 0..self.counted_in_precedent.len() {
-            self.add_arrivals(self.counted_in_precedent[index], followers as u32);
-        }
-    }
-
-    #[inline(always)]
-    fn add_arrivals(&mut self, name: Name, count: u32) {
-        let arrivals = &mut self.sightings[name].arrivals;
-        if *arrivals == 0 {
-            self.arrived.push(name);
-        }
-        *arrivals += count;
-    }
 }
 
 impl<'a, 'r> Editor<'a, 'r> for Pass<'r> {
+    type Notes = Findings;
+
     #[inline]
     fn edit(&mut self, list: &mut AttributeList<'_, 'a, 'r>) {
         self.judge(list);
-        if self.precedent.offer(list) {
-            self.count_followers();
-            mem::swap(&mut self.counted, &mut self.counted_in_precedent);
-        }
+        let State { casebook, findings, tally, .. } = self.state;
+        casebook.offer(list, findings, |findings, followers| tally.add(findings, followers));
     }
 
     #[inline(always)]
-    fn precedent(&mut self) -> Option<&mut Precedent<'r>> {
-        Some(&mut self.precedent)
+    fn casebook(&mut self) -> Option<&mut Casebook<Findings>> {
+        Some(&mut self.state.casebook)
     }
 }
 
