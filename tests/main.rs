@@ -28,6 +28,7 @@ mod receiver;
 mod records;
 mod reference;
 mod reload;
+mod remote_write_labels;
 mod resources;
 mod scraping;
 mod servers;

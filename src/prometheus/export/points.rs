@@ -87,12 +87,14 @@ impl<'a> Metric<'a> {
     pub fn kind_and_is_delta(&self) -> Option<(Kind, bool)> {
         let (mut is_cumulative, mut is_monotonic) = (false, false);
         let data = Message::Metric.child(self.data_number)?;
-        for field in self.data().take_while(|_| !matches!(data, Message::Gauge | Message::Summary)) {
-            if field.number == field!(Sum.aggregationTemporality) {
-                is_cumulative = u64::from(field.bits() as u32) == CUMULATIVE;
-            } else if field.number == field!(Sum.isMonotonic) {
-                is_monotonic = field.bits() != 0;
-            }
+        if !matches!(data, Message::Gauge | Message::Summary) {
+            self.data().for_each(|field| {
+                if field.number == field!(Sum.aggregationTemporality) {
+                    is_cumulative = u64::from(field.bits() as u32) == CUMULATIVE;
+                } else if field.number == field!(Sum.isMonotonic) {
+                    is_monotonic = field.bits() != 0;
+                }
+            });
         }
         Some(match data {
             Message::Gauge => (Kind::Gauge, false),

@@ -7,8 +7,7 @@ use opentelemetry_proto::tonic::metrics::v1::Exemplar;
 use serde::Deserialize;
 
 use super::Translation;
-use super::label_fields::put_labels;
-use super::row::LABEL_OVERHEAD;
+use super::label_fields::put_label;
 use super::series::{Family, Series, Sink, TooLarge, Value, exemplar_value};
 use super::target_info::Described;
 use super::values::text;
@@ -161,7 +160,10 @@ impl Fields {
                 out.put_varint_field(start_number, series.start_unix_millis.cast_unsigned());
             }
         };
-        self.labels(series.labels.iter(), series.label_bytes, out);
+        match self.protocol {
+            Protocol::V1 => series.labels.put_fields(series.label_bytes, out),
+            Protocol::V2 => self.references(series.labels.iter(), out),
+        }
         match series.value {
             Value::Float(value) => out.put_nested(2, |out| {
                 out.put_double_field(1, value);
@@ -180,22 +182,14 @@ impl Fields {
         }
     }
 
-    /// Labels are field 1 of a series and of an exemplar. `size` is as [`Series::label_bytes`].
+    /// The labels of a series or of an exemplar, in 2.0.
     #[inline]
-    fn labels<'a>(
-        &mut self,
-        labels: impl Iterator<Item = (&'a [u8], &'a [u8])>,
-        size: usize,
-        out: &mut Vec<u8>,
-    ) {
-        match self.protocol {
-            Protocol::V1 => put_labels(out, labels, size),
-            Protocol::V2 => out.put_nested(1, |out| {
-                for (position, text) in labels.flat_map(<[&[u8]; 2]>::from).enumerate() {
-                    out.put_varint(self.symbol_at(position, text) as u64);
-                }
-            }),
-        }
+    fn references<'a>(&mut self, labels: impl Iterator<Item = (&'a [u8], &'a [u8])>, out: &mut Vec<u8>) {
+        out.put_nested(1, |out| {
+            for (position, text) in labels.flat_map(<[&[u8]; 2]>::from).enumerate() {
+                out.put_varint(self.symbol_at(position, text) as u64);
+            }
+        });
     }
 
     fn exemplar(&mut self, exemplar: &Exemplar, out: &mut Vec<u8>) {
@@ -204,8 +198,11 @@ impl Fields {
         for (name, id) in [("trace_id", &exemplar.trace_id), ("span_id", &exemplar.span_id)] {
             labels.extend((!id.is_empty()).then(|| (name, const_hex::encode(id))));
         }
-        let size = labels.iter().map(|(name, value)| name.len() + value.len() + LABEL_OVERHEAD).sum();
-        self.labels(labels.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes())), size, out);
+        let labels = labels.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
+        match self.protocol {
+            Protocol::V1 => labels.for_each(|(name, value)| put_label(out, name, value)),
+            Protocol::V2 => self.references(labels, out),
+        }
         out.put_double_field(2, exemplar_value(exemplar));
         out.put_varint_field(3, exemplar.time_unix_nano / 1_000_000);
     }

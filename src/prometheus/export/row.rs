@@ -3,15 +3,14 @@
 //! A point nearly always has the keys of the point before it. So names are translated, sorted and
 //! merged with the resource's only when the keys change, and otherwise a point just gives values.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use super::Strategy;
+use super::label_fields::{LABEL_OVERHEAD, Template};
 use super::points::Attribute;
 use crate::otlp::short;
 use crate::prometheus::scanner::METRIC_NAME;
-
-/// What a short label takes in a message beyond its name and value.
-pub const LABEL_OVERHEAD: usize = 6;
 
 /// The labels that a resource and scope give to each of their series.
 pub type Shared = BTreeMap<String, String>;
@@ -28,6 +27,8 @@ pub struct Row {
     joins: Vec<(usize, usize)>,
     /// What the columns take when written, without the values that a series gives them.
     column_bytes: usize,
+    /// The columns as remote write 1.0 has them.
+    template: OnceCell<Template<Source>>,
 }
 
 struct Column {
@@ -37,7 +38,7 @@ struct Column {
     shared: String,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Source {
     Attribute(usize),
     Name,
@@ -69,6 +70,7 @@ impl Row {
             columns: Vec::new(),
             joins: Vec::new(),
             column_bytes: 0,
+            template: OnceCell::new(),
         }
     }
 
@@ -91,6 +93,7 @@ impl Row {
         self.keys = attributes.iter().map(|attribute| attribute.key.as_ref().into()).collect();
         self.bound_label = bound_label;
         self.joins.clear();
+        self.template.take();
         let mut by_key = Vec::from_iter(self.keys.iter().zip(0..).filter(|(key, _)| !key.is_empty()));
         by_key.sort_unstable();
         let mut sources = BTreeMap::new();
@@ -130,16 +133,32 @@ impl<'a> SeriesLabels<'a> {
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
         self.row.columns.iter().filter_map(move |Column { name, source, shared }| {
-            let own = match *source {
-                Source::Attribute(index) => &self.attributes[index].value,
-                Source::Name => self.name.as_bytes(),
-                Source::BoundOr(index) if self.bound.is_empty() => &self.attributes[index].value,
-                Source::Bound | Source::BoundOr(_) => self.bound.as_bytes(),
-                Source::Shared => &[],
-            };
+            let own = self.own(*source);
             let value = if own.is_empty() { shared.as_bytes() } else { own };
             (!value.is_empty()).then_some((name.as_bytes(), value))
         })
+    }
+
+    /// Appends them as the fields of a series in remote write 1.0. `size` is as [`Self::size`] gives it.
+    #[inline]
+    pub fn put_fields(self, size: usize, out: &mut Vec<u8>) {
+        let template = self.row.template.get_or_init(|| {
+            Template::new(self.row.columns.iter().map(|Column { name, source, shared }| {
+                (name.as_bytes(), shared.as_bytes(), Some(*source).filter(|it| *it != Source::Shared))
+            }))
+        });
+        template.put(out, size, |source| self.own(source));
+    }
+
+    #[inline(always)]
+    fn own(self, source: Source) -> &'a [u8] {
+        match source {
+            Source::Attribute(index) => &self.attributes[index].value,
+            Source::Name => self.name.as_bytes(),
+            Source::BoundOr(index) if self.bound.is_empty() => &self.attributes[index].value,
+            Source::Bound | Source::BoundOr(_) => self.bound.as_bytes(),
+            Source::Shared => &[],
+        }
     }
 
     /// At least their names and values, and [`LABEL_OVERHEAD`] for each.
