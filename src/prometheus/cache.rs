@@ -5,10 +5,9 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::time::{Duration, SystemTime};
 
-use foldhash::HashSet;
 use foldhash::fast::RandomState;
 
-use super::encode::{Identity, Shape, Values, Writer, identity};
+use super::encode::{Shape, Values, Writer};
 use super::families::Families;
 use super::layout::{Layout, Oddities, SeriesNames};
 use super::page::{Page, PageError, Sample};
@@ -264,9 +263,7 @@ fn stale_groups(last: &Layout, next: &Layout, time: SystemTime) -> Vec<OpenGroup
         return Vec::new();
     }
     let attributes = next.attributes.spelled_out();
-    let mut remaining = HashSet::with_capacity_and_hasher(next.attributes.len(), Default::default());
-    remaining.extend(next.points().zip(attributes.iter()).map(|((place, _), it)| identity(place, it)));
-    let values = Values::Stale { is_gone: &|point: Identity<'_>| !remaining.contains(&point) };
+    let values = Values::Stale { remaining: &next.points_by_metric(&attributes) };
     groups(last, values, time, 0, &mut Oddities::default())
 }
 

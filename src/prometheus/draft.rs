@@ -314,7 +314,7 @@ fn series_name(MetricLayout { name, shape, .. }: &MetricLayout, role: Role) -> S
 }
 
 /// Removes the `otel_scope_*` labels, and encodes the scope that they describe.
-fn take_scope(labels: &mut Labels<'_>) -> Vec<u8> {
+fn take_scope(labels: &mut Labels<'_>) -> Cow<'static, [u8]> {
     let scope = encode::scope_header(
         labels.iter().filter_map(|(name, value)| Some((name.strip_prefix(SCOPE_PREFIX)?, value))),
     );

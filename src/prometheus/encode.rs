@@ -1,10 +1,16 @@
 //! Writes OTLP metrics from a layout and the values of one scrape.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
 use std::time::SystemTime;
+
+use foldhash::HashSet;
 
 use super::families::{Family, MetricType, ucum};
 use super::labels::Labels;
-use super::layout::{Layout, MetricLayout, MetricPlace, Oddities, PointLayout, ResourceLayout};
+use super::layout::{
+    Layout, MetricLayout, MetricPlace, Oddities, PointLayout, PointsByMetric, ResourceLayout, identity,
+};
 use super::page::Sample;
 use super::reading::{Reading, nanos};
 use super::texts::Reader;
@@ -106,8 +112,17 @@ pub fn note(metric_header: &mut Vec<u8>, key: &str) {
     put_text_attribute(metric_header, field!(Metric.metadata), key, "true");
 }
 
-/// Empty for a series that names no scope, which is then written under Otolith's own.
-pub fn scope_header<'a>(facts: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<u8> {
+/// A series that names no scope gets Otolith's own. So no header is empty: glibc can take over
+/// 100 ns to compare two empty vectors, whose pointers lead to no page.
+pub fn scope_header<'a>(facts: impl Iterator<Item = (&'a str, &'a str)>) -> Cow<'static, [u8]> {
+    static OWN: LazyLock<Vec<u8>> = LazyLock::new(|| {
+        named_scope([("name", OWN_SCOPE), ("version", env!("CARGO_PKG_VERSION"))].into_iter())
+    });
+    let named = named_scope(facts);
+    if named.is_empty() { Cow::Borrowed(&OWN) } else { named.into() }
+}
+
+fn named_scope<'a>(facts: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<u8> {
     let (mut scope, mut out) = (Vec::new(), Vec::new());
     for (fact, value) in facts {
         match fact {
@@ -123,13 +138,6 @@ pub fn scope_header<'a>(facts: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<
     out
 }
 
-/// What makes a point the same from one layout to the next.
-pub type Identity<'a> = (&'a (String, String), &'a [u8], &'a str, bool, &'a [u8]);
-
-pub fn identity<'a>((resource, scope, metric): MetricPlace<'a>, attributes: &'a [u8]) -> Identity<'a> {
-    (&resource.job_and_instance, &scope.header, &metric.name, metric.shape.has_several_series(), attributes)
-}
-
 pub enum Values<'a> {
     Scraped {
         samples: &'a [Sample<'a>],
@@ -137,7 +145,7 @@ pub enum Values<'a> {
     },
     /// Marks the points that are gone as stale.
     Stale {
-        is_gone: &'a dyn Fn(Identity<'_>) -> bool,
+        remaining: &'a PointsByMetric<'a>,
     },
 }
 
@@ -170,12 +178,6 @@ impl<'a> Writer<'a> {
         for scope in &resource.scopes {
             let room = out.capacity() - out.len();
             points += put_unless_empty(out, field!(ResourceMetrics.scopeMetrics), room, |out| {
-                if scope.header.is_empty() {
-                    out.put_nested(field!(ScopeMetrics.scope), |out| {
-                        out.put_text(field!(Scope.name), OWN_SCOPE);
-                        out.put_text(field!(Scope.version), env!("CARGO_PKG_VERSION"));
-                    });
-                }
                 out.extend_from_slice(&scope.header);
                 let metric = |metric| {
                     put_unless_empty(out, field!(ScopeMetrics.metrics), self.guessed_len(metric), |out| {
@@ -206,9 +208,13 @@ impl<'a> Writer<'a> {
             if metric.shape == (Shape::Sum { is_monotonic: true }) {
                 out.put_varint_field(field!(Sum.isMonotonic), 1);
             }
+            let remaining = match self.values {
+                Values::Stale { remaining } => remaining.get(&identity(place)),
+                Values::Scraped { .. } => None,
+            };
             let mut written = 0;
             for point in &metric.points {
-                written += usize::from(self.point(place, point, out));
+                written += usize::from(self.point(metric, point, remaining, out));
                 self.attributes.advance();
             }
             written
@@ -217,10 +223,18 @@ impl<'a> Writer<'a> {
 
     /// Says whether it wrote the point.
     #[inline(always)]
-    fn point(&mut self, place: MetricPlace<'_>, point: &PointLayout, out: &mut Vec<u8>) -> bool {
-        let (metric, attributes) = (place.2, self.attributes.peek().unwrap_or_default());
+    fn point(
+        &mut self,
+        metric: &MetricLayout,
+        point: &PointLayout,
+        remaining: Option<&HashSet<&[u8]>>,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        let attributes = self.attributes.peek().unwrap_or_default();
         let (samples, honor_timestamps) = match self.values {
-            Values::Stale { is_gone } if point.goes_stale && is_gone(identity(place, attributes)) => {
+            Values::Stale { .. }
+                if point.goes_stale && !remaining.is_some_and(|it| it.contains(attributes)) =>
+            {
                 (None, false)
             }
             Values::Stale { .. } => return false,

@@ -5,6 +5,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
+
 use super::encode::Shape;
 use super::families::Role;
 use super::texts::{SpelledOut, Texts};
@@ -70,6 +72,16 @@ pub struct Part {
 
 pub type MetricPlace<'l> = (&'l ResourceLayout, &'l ScopeLayout, &'l MetricLayout);
 
+/// What makes a metric the same from one layout to the next.
+type Identity<'l> = (&'l (String, String), &'l [u8], &'l str, bool);
+
+pub fn identity<'l>((resource, scope, metric): MetricPlace<'l>) -> Identity<'l> {
+    (&resource.job_and_instance, &scope.header, &metric.name, metric.shape.has_several_series())
+}
+
+/// Points are told apart by their attributes.
+pub type PointsByMetric<'l> = HashMap<Identity<'l>, HashSet<&'l [u8]>>;
+
 /// Where a layout has one series.
 #[derive(Clone, Copy)]
 pub struct Placement<'l> {
@@ -120,6 +132,15 @@ impl Layout {
         placements
     }
 
+    pub fn points_by_metric<'l>(&'l self, attributes: &'l SpelledOut<'_>) -> PointsByMetric<'l> {
+        let (mut points, mut attributes) = (PointsByMetric::default(), attributes.iter());
+        for place in self.metrics() {
+            let of_metric = points.entry(identity(place)).or_default();
+            of_metric.extend(attributes.by_ref().take(place.2.points.len()));
+        }
+        points
+    }
+
     fn metrics(&self) -> impl Iterator<Item = MetricPlace<'_>> {
         let scopes = self
             .resources
@@ -128,7 +149,7 @@ impl Layout {
         scopes.flat_map(|(resource, scope)| scope.metrics.iter().map(move |metric| (resource, scope, metric)))
     }
 
-    pub fn points(&self) -> impl Iterator<Item = (MetricPlace<'_>, &PointLayout)> {
+    fn points(&self) -> impl Iterator<Item = (MetricPlace<'_>, &PointLayout)> {
         self.metrics().flat_map(|place| place.2.points.iter().map(move |point| (place, point)))
     }
 

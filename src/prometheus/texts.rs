@@ -105,7 +105,7 @@ impl Reader<'_> {
         self.apply_change();
     }
 
-    #[inline]
+    #[inline(always)]
     fn apply_change(&mut self) {
         let Some(&change) = self.changes.first() else { return };
         let middle;
