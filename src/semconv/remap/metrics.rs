@@ -13,7 +13,7 @@ use opentelemetry_proto::tonic::metrics::v1::{
 use super::attributes::AttributeRules;
 use super::pass::{Pass, State};
 use super::{Emit, Note};
-use crate::otlp::{AttributeValue, Group, series_of};
+use crate::otlp::{AttributeValue, Group, Signal, series_of};
 use crate::semconv::key_table::KeyTable;
 use crate::semconv::rules::{Conversion, Rule};
 
@@ -127,7 +127,7 @@ impl MetricRules {
 /// shared keys only, so the totals must agree too.
 fn is_twin(old: &[&Metric], new: &[&Metric], rules: &AttributeRules) -> bool {
     let mut state = State::new(rules);
-    let mut pass = Pass::new(rules, &mut state);
+    let mut pass = Pass::new(rules, &mut state, Signal::Metrics);
     let [old_points, new_points] = [old, new].map(|entries| {
         let mut points = Vec::new();
         for metric in entries {

@@ -69,8 +69,8 @@ impl Remap {
     pub fn apply_noting(&self, batch: &mut Batch, mut note: impl FnMut(&Group, Note, &str, usize)) {
         let idle = self.states.lock().pop();
         let mut state = idle.unwrap_or_else(|| State::new(&self.attributes));
-        let (signal, mut pass, mut notes) =
-            (batch.signal(), Pass::new(&self.attributes, &mut state), Vec::new());
+        let signal = batch.signal();
+        let (mut pass, mut notes) = (Pass::new(&self.attributes, &mut state, signal), Vec::new());
         for group in &mut batch.groups {
             pass.begin(&group.resource);
             if signal == Signal::Metrics {
@@ -105,7 +105,7 @@ impl Remap {
         }
         // A pass of its own, so that no arrival counts twice.
         let mut state = State::new(&self.attributes);
-        let mut again = Pass::new(&self.attributes, &mut state);
+        let mut again = Pass::new(&self.attributes, &mut state, Signal::Metrics);
         again.begin(&group.resource);
         let is_in = |offsets: &[usize], offset: usize| offsets.binary_search(&offset).is_ok();
         let mut edited = group.edited(Signal::Metrics, |list| {

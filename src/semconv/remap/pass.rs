@@ -10,12 +10,13 @@ use super::attributes::{AttributeRules, Compiled, Known, Name, Spelling};
 use super::conversions::{Converted, Input, convert, separator_of};
 use super::tally::{Findings, Tally};
 use crate::otlp::schema::Message;
-use crate::otlp::{AttributeList, Casebook, Edit, Editor, NewValue, Resource, ValueRef};
+use crate::otlp::{AttributeList, Casebook, Edit, Editor, NewValue, Resource, Signal, ValueRef};
 use crate::semconv::rules::{Conversion, Place};
 
 pub struct Pass<'r> {
     rules: &'r AttributeRules,
     state: &'r mut State,
+    signal: Signal,
     place: Option<Place>,
     separator: &'static str,
     keeps_old_keys: bool,
@@ -69,11 +70,12 @@ impl State {
 
 impl<'r> Pass<'r> {
     /// `state` must have been made for these rules.
-    pub fn new(rules: &'r AttributeRules, state: &'r mut State) -> Self {
+    pub fn new(rules: &'r AttributeRules, state: &'r mut State, signal: Signal) -> Self {
         state.casebook.renew_patience();
         Self {
             rules,
             state,
+            signal,
             place: None,
             separator: "",
             keeps_old_keys: rules.emit == Emit::Both,
@@ -114,7 +116,7 @@ impl<'r> Pass<'r> {
             };
             let sighting = &mut self.state.sightings[known.name];
             (sighting.list, sighting.source) = (self.state.list, Source::Came(slot as u32));
-            self.state.findings.origins.push((known.name, known.name));
+            self.trace(known.name, known.name);
             if known.is_legacy {
                 self.state.findings.legacy.push(known.name);
             }
@@ -177,7 +179,7 @@ impl<'r> Pass<'r> {
     /// Gives the value in `slot` its new key.
     #[inline(always)]
     fn carry_over(&mut self, compiled: &'r Compiled, slot: usize, list: &mut AttributeList<'_, '_, 'r>) {
-        self.state.findings.origins.push((compiled.to, compiled.from));
+        self.trace(compiled.to, compiled.from);
         if !self.claim(compiled.to, Source::Moved(slot as u32)) {
             self.give_way(slot, &compiled.rule.to, self.holder(compiled.to), list);
         } else if self.keeps_old_keys || matches!(list.slots[slot].edit, Edit::Rename(_)) {
@@ -321,6 +323,14 @@ impl<'r> Pass<'r> {
             name = if rules.emit == Emit::New { Some(successor.as_bytes()) } else { name };
         }
         name.filter(|_| name != own).into_iter().for_each(|name| list.set_event_name(name));
+    }
+
+    /// Notes that `name` has a value that came under `origin`, which matters only where there are series.
+    #[inline(always)]
+    fn trace(&mut self, name: Name, origin: Name) {
+        if self.signal == Signal::Metrics {
+            self.state.findings.origins.push((name, origin));
+        }
     }
 
     /// Takes the name for a new attribute, unless the list has it.
