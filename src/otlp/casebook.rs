@@ -13,13 +13,18 @@ const MAX_CASES: usize = 4;
 /// Learning a precedent costs what a dozen followers save. So one is learnt after this many records have
 /// followed none. The wait then doubles, until a new one is followed.
 const PATIENCE: usize = 16;
+/// The longest wait that a request inherits. It is prime, so that small requests that are all alike do not
+/// offer the same unfit record each time.
+const INHERITED_WAIT: usize = 61;
 
 /// `N` is what the editor noted of each precedent, to make up for the records that it does not see.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Casebook<N> {
     /// The last that was followed comes first, so they are boxed to change places cheaply.
     cases: Vec<Box<Case<N>>>,
+    /// Records that have followed none since the last attempt to learn one.
     misses: usize,
+    wait: usize,
 }
 
 #[derive(Debug)]
@@ -35,14 +40,18 @@ struct Case<N> {
 enum Standing {
     New,
     Followed,
-    /// It has not been followed since the last review, and goes at the next.
+    /// It has not been followed lately, and goes after [`PATIENCE`] more misses.
     Idle,
 }
 
 impl<N: Clone> Casebook<N> {
-    /// For a new request, which may be another sender's, and is not to wait for the last one's misses.
+    pub fn new() -> Self {
+        Self { cases: Vec::new(), misses: 0, wait: PATIENCE }
+    }
+
+    /// For a new request, which may be another sender's.
     pub fn renew_patience(&mut self) {
-        self.misses %= PATIENCE;
+        self.wait = self.wait.min(INHERITED_WAIT);
     }
 
     /// Takes note of a list that has had its verdicts. It may report followers, as [`Self::report`] does.
@@ -54,16 +63,19 @@ impl<N: Clone> Casebook<N> {
         self.misses += 1;
         if self.misses.is_multiple_of(PATIENCE) {
             self.report(report);
-            self.review(list, notes);
+            self.cases
+                .retain_mut(|case| mem::replace(&mut case.standing, Standing::Idle) == Standing::Followed);
+        }
+        if self.misses >= self.wait {
+            self.learn(list, notes);
         }
     }
 
     #[inline(never)]
-    fn review(&mut self, list: &AttributeList<'_, '_, '_>, notes: &N) {
-        self.cases.retain_mut(|case| mem::replace(&mut case.standing, Standing::Idle) == Standing::Followed);
-        let has_room = self.cases.len() < MAX_CASES;
-        if let Some(precedent) =
-            (has_room && self.misses.is_power_of_two()).then(|| Precedent::of(list)).flatten()
+    fn learn(&mut self, list: &AttributeList<'_, '_, '_>, notes: &N) {
+        (self.misses, self.wait) = (0, 2 * self.wait);
+        if self.cases.len() < MAX_CASES
+            && let Some(precedent) = Precedent::of(list)
         {
             self.cases.push(Box::new(Case {
                 precedent,
@@ -97,7 +109,7 @@ impl<N> Casebook<N> {
         let case = &mut self.cases[0];
         case.followers += 1;
         if mem::replace(&mut case.standing, Standing::Followed) == Standing::New {
-            self.misses = 0;
+            (self.misses, self.wait) = (0, PATIENCE);
         }
         true
     }

@@ -89,6 +89,16 @@ fn a_few_shapes_are_learnt_once_however_small_the_requests() {
 }
 
 #[test]
+fn a_record_that_can_be_no_precedent_does_not_keep_the_others_from_becoming_one() {
+    let (usual, remap) = (span(1).encode_to_vec(), Remap::of(Rules::stable(), Emit::New));
+    let with_event = [&usual[..], &field(11, b"")].concat();
+    let request = of_records(Signal::Traces, &[&[&usual[..]; 7][..], &[&with_event]].concat()).unwrap();
+    remap.apply(&mut request.clone());
+    let kept = allocation_counter::measure(|| (0..30).for_each(|_| remap.apply(&mut request.clone())));
+    assert!(kept.bytes_current > 1000, "no precedent was learnt: {kept:?}");
+}
+
+#[test]
 fn a_record_that_differs_in_one_byte_or_value_is_judged_by_itself() {
     let (remap, usual) = (Remap::of(Rules::stable(), Emit::New), span(1));
     let bytes = usual.encode_to_vec();

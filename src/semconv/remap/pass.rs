@@ -20,12 +20,9 @@ pub struct Pass<'r> {
     place: Option<Place>,
     separator: &'static str,
     keeps_old_keys: bool,
-    /// Pairs of rule and slot.
-    prefix_hits: Vec<(usize, usize)>,
-    scratch: String,
 }
 
-/// What is kept from list to list and from request to request, so that none of them allocates.
+/// What is kept from list to list and from request to request: buffers, and the precedents.
 #[derive(Debug)]
 pub struct State {
     /// Counts the lists, so that [`Sighting`]s need not be cleared between them.
@@ -33,6 +30,8 @@ pub struct State {
     sightings: Vec<Sighting>,
     /// Pairs of rule and slot.
     hits: Vec<(usize, usize)>,
+    prefix_hits: Vec<(usize, usize)>,
+    scratch: String,
     findings: Findings,
     tally: Tally,
     casebook: Casebook<Findings>,
@@ -61,9 +60,11 @@ impl State {
             list: 0,
             sightings: vec![Sighting::default(); rules.names.len()],
             hits: Vec::new(),
+            prefix_hits: Vec::new(),
+            scratch: String::new(),
             findings: Findings::default(),
             tally: Tally::new(rules.names.len()),
-            casebook: Casebook::default(),
+            casebook: Casebook::new(),
         }
     }
 }
@@ -72,16 +73,7 @@ impl<'r> Pass<'r> {
     /// `state` must have been made for these rules.
     pub fn new(rules: &'r AttributeRules, state: &'r mut State, signal: Signal) -> Self {
         state.casebook.renew_patience();
-        Self {
-            rules,
-            state,
-            signal,
-            place: None,
-            separator: "",
-            keeps_old_keys: rules.emit == Emit::Both,
-            prefix_hits: Vec::new(),
-            scratch: String::new(),
-        }
+        Self { rules, state, signal, place: None, separator: "", keeps_old_keys: rules.emit == Emit::Both }
     }
 
     pub fn begin(&mut self, resource: &Resource) {
@@ -110,7 +102,7 @@ impl<'r> Pass<'r> {
         for (slot, key) in list.slots.iter().map(|slot| slot.key).enumerate() {
             let Some(known) = rules.known.get(key) else {
                 if let Some(prefix) = rules.prefix_of(key) {
-                    self.prefix_hits.push((prefix, slot));
+                    self.state.prefix_hits.push((prefix, slot));
                 }
                 continue;
             };
@@ -129,7 +121,7 @@ impl<'r> Pass<'r> {
             let (rule, slot) = self.state.hits[index];
             self.apply(&rules.exact[rule], slot, list);
         }
-        if !self.prefix_hits.is_empty() {
+        if !self.state.prefix_hits.is_empty() {
             self.rename_prefixes(list);
         }
         if matches!(list.message, Message::LogRecord | Message::Event) {
@@ -222,7 +214,7 @@ impl<'r> Pass<'r> {
         {
             return;
         }
-        let (rule, mut scratch) = (&compiled.rule, mem::take(&mut self.scratch));
+        let (rule, mut scratch) = (&compiled.rule, mem::take(&mut self.state.scratch));
         let input = Input {
             value: list.value(slot),
             with: compiled.with.and_then(|name| list.value(self.slot_of(name)?).text()),
@@ -261,16 +253,16 @@ impl<'r> Pass<'r> {
                 }
             }
         }
-        self.scratch = scratch;
+        self.state.scratch = scratch;
     }
 
     #[inline(never)]
     fn rename_prefixes(&mut self, list: &mut AttributeList<'_, '_, 'r>) {
         let mut taken: HashMap<_, _> =
             list.slots.iter().map(|slot| Cow::Borrowed(slot.key)).zip(0..).collect();
-        self.prefix_hits.sort_unstable();
-        for index in 0..self.prefix_hits.len() {
-            let (prefix, slot) = self.prefix_hits[index];
+        self.state.prefix_hits.sort_unstable();
+        for index in 0..self.state.prefix_hits.len() {
+            let (prefix, slot) = self.state.prefix_hits[index];
             let Compiled { rule, from, is_forward, .. } = &self.rules.prefixes[prefix];
             let Some(key) = rule.successor(&String::from_utf8_lossy(list.slots[slot].key)) else { continue };
             let ending = &list.slots[slot].key[rule.from.len()..];
@@ -293,7 +285,7 @@ impl<'r> Pass<'r> {
             }
             self.give_way(slot, &key, holder.filter(|_| !is_free), list);
         }
-        self.prefix_hits.clear();
+        self.state.prefix_hits.clear();
     }
 
     /// An event has room for one name only, so with [`Emit::Both`] it keeps the one that it has.
