@@ -329,3 +329,18 @@ fn a_series_is_known_again_whatever_it_shares_with_its_neighbours() {
         );
     }
 }
+
+#[test]
+fn points_keep_their_attributes_where_scopes_and_metrics_take_turns() {
+    let lines = [
+        "a{k=\"1\"} 1\n",
+        "b{k=\"22\",otel_scope_name=\"s\"} 2\n",
+        "c 3\n",
+        "a{k=\"4444\"} 4\n",
+        "a{k=\"1\",otel_scope_name=\"s\"} 5\n",
+    ];
+    let (mut cache, own) = (cache(), ["gauge a{k=1} 1", "gauge a{k=4444} 4", "gauge c{} 3"]);
+    let mut points_of = |lines: &[&str]| points(&scrape(&mut cache, Text, lines.concat()).unwrap());
+    assert_eq!(points_of(&lines), [&own[..], &["gauge b{k=22} 2", "gauge a{k=1} 5"]].concat());
+    assert_eq!(points_of(&lines[..4]), [&own[..], &["gauge b{k=22} 2", "gauge a{k=1} stale"]].concat());
+}

@@ -278,6 +278,7 @@ impl<'l> Draft<'l> {
             });
             first_part += parts.len() as u32;
         }
+        // In the order in which the layout nests the metrics.
         let place = |metric| self.metrics.get_index(metric).map(|(key, _)| (key.resource, key.scope, metric));
         points.sort_by_key(|point| place(point.metric));
         layout.attributes = points.iter().map(|point| &*point.attributes).collect();

@@ -1,4 +1,4 @@
-//! A text for each series of a page, in order: its name and labels, or its encoded attributes.
+//! A list of texts: the series of a page as it wrote them, or the encoded attributes of its points.
 //!
 //! Neighbours mostly differ in one label, so each is kept as what it changes in the one before. That saves
 //! time too, since a target's memory has left the processor's caches by its next scrape.
