@@ -1,4 +1,5 @@
-//! A record that follows many of the same shape, in its request or an earlier one, is remapped and counted as it would be alone.
+//! A record that follows many of the same shape, in its request or an earlier one, is remapped and
+//! counted as it would be alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -218,6 +219,15 @@ fn followers_stay_apart_where_their_precedent_lost_a_value() {
 fn count_series(remap: &Remap, batch: Batch) -> usize {
     let mut export = apply(remap, batch, &mut Counts::new());
     BTreeSet::from_iter(export.record_attributes_mut().iter().map(|list| texts(list))).len()
+}
+
+#[test]
+fn a_converted_value_is_not_kept_after_its_request() {
+    let (remap, url) =
+        (Remap::of(Rules::stable(), Emit::New), format!("http://u:p@h/{}", "a".repeat(1 << 20)));
+    let request = batch(&json!({ "spans": [{ "attributes": { "http.url": url } }] }));
+    let kept = allocation_counter::measure(|| remap.apply(&mut request.clone()));
+    assert!(kept.bytes_current < 100_000, "{kept:?}");
 }
 
 #[test]

@@ -20,6 +20,8 @@ pub struct Pass<'r> {
     place: Option<Place>,
     separator: &'static str,
     keeps_old_keys: bool,
+    /// It grows as large as a value, so it ends with its request.
+    scratch: String,
 }
 
 /// What is kept from list to list and from request to request: buffers, and the precedents.
@@ -31,7 +33,6 @@ pub struct State {
     /// Pairs of rule and slot.
     hits: Vec<(usize, usize)>,
     prefix_hits: Vec<(usize, usize)>,
-    scratch: String,
     findings: Findings,
     tally: Tally,
     casebook: Casebook<Findings>,
@@ -61,7 +62,6 @@ impl State {
             sightings: vec![Sighting::default(); rules.names.len()],
             hits: Vec::new(),
             prefix_hits: Vec::new(),
-            scratch: String::new(),
             findings: Findings::default(),
             tally: Tally::new(rules.names.len()),
             casebook: Casebook::new(),
@@ -73,7 +73,15 @@ impl<'r> Pass<'r> {
     /// `state` must have been made for these rules.
     pub fn new(rules: &'r AttributeRules, state: &'r mut State, signal: Signal) -> Self {
         state.casebook.renew_patience();
-        Self { rules, state, signal, place: None, separator: "", keeps_old_keys: rules.emit == Emit::Both }
+        Self {
+            rules,
+            state,
+            signal,
+            place: None,
+            separator: "",
+            keeps_old_keys: rules.emit == Emit::Both,
+            scratch: String::new(),
+        }
     }
 
     pub fn begin(&mut self, resource: &Resource) {
@@ -214,7 +222,7 @@ impl<'r> Pass<'r> {
         {
             return;
         }
-        let (rule, mut scratch) = (&compiled.rule, mem::take(&mut self.state.scratch));
+        let (rule, mut scratch) = (&compiled.rule, mem::take(&mut self.scratch));
         let input = Input {
             value: list.value(slot),
             with: compiled.with.and_then(|name| list.value(self.slot_of(name)?).text()),
@@ -253,7 +261,7 @@ impl<'r> Pass<'r> {
                 }
             }
         }
-        self.state.scratch = scratch;
+        self.scratch = scratch;
     }
 
     #[inline(never)]
