@@ -1,7 +1,6 @@
 //! A list of texts: the series of a page as it wrote them, or the encoded attributes of its points.
 //!
-//! Neighbours mostly differ in one label, so each is kept as what it changes in the one before. That saves
-//! time too, since a target's memory has left the processor's caches by its next scrape.
+//! Neighbours mostly differ in one label, so each is kept as what it changes in the one before.
 
 use crate::otlp::short;
 

@@ -3,8 +3,6 @@
 //! The series of a row differ only in some values. So all else is encoded once, and is copied
 //! into room that was made beforehand. Most runs fit one piece of a fixed size, which takes no call.
 
-use std::ops::Range;
-
 use bytes::BufMut;
 use prost::encoding::encode_varint;
 
@@ -30,7 +28,6 @@ struct Gap<S> {
     before: Run,
     /// Where this label begins in that.
     start: usize,
-    name: Range<usize>,
     source: S,
     /// For a series that gives no value.
     otherwise: Box<[u8]>,
@@ -52,10 +49,8 @@ impl<S: Copy> Template<S> {
             };
             let start = run.len();
             run.extend([FIELD_1, 0, FIELD_1, name.len() as u8]);
-            let name_start = run.len();
             run.extend(name.iter().chain(&[FIELD_2, 0]));
-            let name = name_start..name_start + name.len();
-            gaps.push(Gap { before: Run::of(&run), start, name, source, otherwise: value.into() });
+            gaps.push(Gap { before: Run::of(&run), start, source, otherwise: value.into() });
             run.clear();
         }
         Self { gaps, end: Run::of(&run) }
@@ -91,8 +86,8 @@ impl<S> Gap<S> {
     /// Writes its label anew, and returns the room that is left.
     #[cold]
     fn put_unusual<'r>(&self, room: &'r mut [u8], value: &[u8]) -> &'r mut [u8] {
-        let (mut room, name) =
-            (&mut room[self.start..], &self.before.pieces.as_flattened()[self.name.clone()]);
+        let head = &self.before.pieces.as_flattened()[self.start..self.before.len];
+        let (mut room, name) = (&mut room[self.start..], &head[4..head.len() - 2]);
         put_label(&mut room, name, if value.is_empty() { &self.otherwise } else { value });
         room
     }
